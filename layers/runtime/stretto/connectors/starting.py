@@ -10,7 +10,7 @@ from stretto.cloud.telemetry import logger
 from stretto.connectors import health, outbox
 from stretto.connectors.kind import Kind
 from stretto.project.compiled import connector_manifest
-from stretto.runs import intake, payloads, records
+from stretto.runs import intake, labels, payloads, records
 from stretto.runs.ending import control
 from stretto.runs.journal.events import Concluded
 from stretto.runs.records import Run
@@ -57,7 +57,7 @@ def fail_runs(connector: Kind, payload: Any, identity: Sequence[str], error: str
         now, owed = time.time(), outbox.DELIVER.plan(run, Concluded(status="failed"))
         ended = {"status": "failed", "error": error[: records.MAX_ERROR_CHARS], "arrived_at": now, "ended_at": now}
         ended |= {"loose_ends": jsontext.dumps(owed) if any(owed.values()) else None, **records.due_soon()}
-        if dynamo.apply_if_possible(run.insert(ended)):
+        if dynamo.apply_if_possible(run.insert(ended), *labels.entries(run)):
             logger.warning("Run failed on arrival", extra={"run_id": run.run_id, "agent_name": agent})
             with dispatch.retried_by_sweep():
                 control.release(records.load(run.run_id))

@@ -9,13 +9,29 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from stretto.http import auth, responses
 from stretto.http.console import routes as console
-from stretto.http.routes import approvals, conversations, doctor, project, runs, sessions
+from stretto.http.routes import (
+    approvals,
+    audit,
+    conversations,
+    data,
+    doctor,
+    erasure,
+    keys,
+    project,
+    run_search,
+    runs,
+    sessions,
+    sign_in,
+    usage,
+)
 from stretto.http.routing import Route
 
 # By tag in the OpenAPI document.
 DOCUMENTED = {
-    "Runs": [*project.routes, *runs.routes, *approvals.routes, *conversations.routes],
+    "Runs": [*project.routes, *runs.routes, *run_search.routes, *approvals.routes, *conversations.routes],
     "Sessions": sessions.routes,
+    "Team": [*keys.routes, *audit.routes, *sign_in.routes, *usage.routes],
+    "Data": [*erasure.routes, *data.routes],
 }
 ROUTES = [*(route for routes in DOCUMENTED.values() for route in routes), *doctor.routes]
 

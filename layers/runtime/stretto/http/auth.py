@@ -9,9 +9,11 @@ from aws_lambda_powertools.utilities.data_classes.common import BaseProxyEvent
 from stretto.base.errors import StrettoError, Unauthorized
 from stretto.cloud import secrets
 from stretto.cloud.aws import Resource
+from stretto.runs.records import Run
 
 Permission = Literal[
     "public",
+    "identity:read",  # Who the credential's holder is. Every role has it.
     "project:read",  # Also saved agents and environments.
     "agents:write",  # Saved agents and environments.
     "runs:start",
@@ -21,8 +23,23 @@ Permission = Literal[
     "approvals:decide",
     "sessions:read",  # Also conversations.
     "sessions:write",  # Includes confirming a session's tool calls, which decides their approvals.
+    "data:read",  # The database and retrieval.
     "data:erase",
+    "usage:read",  # Also budgets.
+    "keys:manage",
+    "audit:read",
 ]
+Role = Literal["admin", "operator", "viewer", "approver", "caller"]
+
+_VIEWING: set[Permission] = {"project:read", "runs:read", "approvals:read", "sessions:read", "data:read", "usage:read"}
+ROLES: dict[Role, set[Permission]] = {
+    "admin": set(get_args(Permission)),
+    "operator": _VIEWING | {"runs:start", "runs:control", "approvals:decide", "sessions:write", "agents:write"},
+    "viewer": _VIEWING,
+    "approver": {"approvals:read", "approvals:decide"},
+    # It reads only the runs that it started.
+    "caller": {"runs:start", "runs:read"},
+}
 
 # Of a response. It carries the credential that an open chat gives a new visitor.
 VISITOR_HEADER = "Stretto-Visitor"
@@ -35,8 +52,25 @@ class Forbidden(StrettoError):
 class Principal(NamedTuple):
     """Who makes a request."""
 
+    # As the audit log and `decided_by` show it.
     name: str
     permissions: frozenset[Permission]
+    role: Role | None = None
+    # Stored in `started_by`. Unlike a name, it is never given to another holder.
+    id: str | None = None
+    # None stands for all of them.
+    agents: frozenset[str] | None = None
+
+    @classmethod
+    def of(cls, name: str, role: Role, id: str, agents: Iterable[str] | None = None) -> "Principal":
+        permissions: frozenset[Permission] = frozenset({*ROLES[role], "identity:read"})
+        return cls(name, permissions, role, id, None if agents is None else frozenset(agents))
+
+    def reaches(self, agent: str) -> bool:
+        return self.agents is None or agent in self.agents
+
+    def sees(self, run: Run) -> bool:
+        return self.reaches(run.agent_name) and (self.role != "caller" or run.started_by == self.id)
 
     def require(self, permission: Permission | None) -> None:
         if permission is None:
@@ -46,7 +80,7 @@ class Principal(NamedTuple):
 
 
 ANONYMOUS = Principal("anonymous", frozenset())
-ADMIN = Principal("admin", frozenset(get_args(Permission)))
+ADMIN = Principal.of("admin", "admin", "stage")
 
 
 def webhook_secret(stack_secret: str, name: str) -> str:

@@ -9,7 +9,7 @@ from stretto.base import jsontext
 from stretto.cloud import dynamo
 from stretto.cloud.dynamo import Item, Write
 from stretto.project.schema import arrival
-from stretto.runs import lending, records
+from stretto.runs import labels, lending, records
 from stretto.runs.conversations import conversation, conversation_queue, run_log
 from stretto.runs.ending.outcome import note_end_unstarted
 from stretto.runs.journal.journal import Journal, Superseded
@@ -50,7 +50,7 @@ def admit(
             writes += conversation_queue.entering(replace(run, **changes))
         if session_id and run.history_from:
             writes.append(run_log.adding(session_id, run.run_id))
-        if _commit([store(changes), *writes], displaced, run):
+        if _commit([store(changes), *labels.entries(run), *writes], displaced, run):
             run.note_saved(changes)
             return run, displaced
         if was_admitted():

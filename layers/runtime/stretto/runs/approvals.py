@@ -8,7 +8,7 @@ from stretto.base import jsontext
 from stretto.base.errors import Conflict, InvalidInput, NotFound
 from stretto.cloud import blobs, dynamo, sealing
 from stretto.cloud.dynamo import RUNS, Item, Write
-from stretto.runs import executions, listing, records
+from stretto.runs import audit, executions, listing, records
 from stretto.runs.journal import events
 from stretto.runs.journal.journal import Journal, amend
 from stretto.runs.journal.state import RunState, iso
@@ -78,7 +78,7 @@ def list_approvals(status: Status | None, page: str | None, limit: int) -> tuple
 def view(item: Item, *, listed: bool = False) -> dict[str, Any]:
     too_large = listed and not blobs.is_inline(item["stored_params"])
     return {
-        **{name: item.get(name) for name in ("id", "run_id", "agent_name", "tool", "reason")},
+        **{name: item.get(name) for name in ("id", "run_id", "agent_name", "tool", "reason", "decided_by")},
         "status": _status(item),
         "params": None if too_large else blobs.load(item["stored_params"]),
         **dict.fromkeys(ORIGIN_FIELDS),
@@ -87,12 +87,12 @@ def view(item: Item, *, listed: bool = False) -> dict[str, Any]:
     }
 
 
-def decide(approval_id: str, read_decision: Callable[[], dict[str, Any]]) -> Journal:
+def decide(approval_id: str, by: str, read_decision: Callable[[], dict[str, Any]]) -> Journal:
     """Store the decision, wake the run and return its journal. The decision is read only for a pending approval."""
 
     def note(journal: Journal) -> None:
         _pending(journal, approval_id)
-        note_decision(journal, approval_id, **read_decision())
+        note_decision(journal, approval_id, **read_decision(), by=by)
 
     journal = amend(load(approval_id)["run_id"], note)
     with dispatch.retried_by_sweep():
@@ -107,6 +107,7 @@ def note_decision(
     reason: str | None = None,
     response: str | None = None,
     *,
+    by: str,
     signals: bool = True,
 ) -> None:
     """Add a decision, "approve" or "reject", to the journal. The caller commits it.
@@ -122,9 +123,10 @@ def note_decision(
     if response is not None and not (approved and asked.input):
         raise InvalidInput("`response` goes only with approving a request for input")
     decided = events.ApprovalDecided(
-        approval_id=approval_id, status="approved" if approved else "rejected", reason=reason, response=response
+        approval_id=approval_id, status="approved" if approved else "rejected", reason=reason, response=response, by=by
     )
-    _note(journal, decided, *([resuming(journal)] if signals else []))
+    logged = audit.entry(by, f"approval.{decision}", approval_id)
+    _note(journal, decided, logged, *([resuming(journal)] if signals else []))
 
 
 def _pending(journal: Journal, approval_id: str) -> events.ApprovalRequested:
@@ -163,7 +165,7 @@ def withdraw(approval_id: str) -> None:
 def _note(journal: Journal, decision: events.ApprovalDecided, *companions: Write) -> None:
     journal.note(decision, *companions)
     reason = sealing.mask(decision.reason, journal.state.sensitive_answers)
-    changes = _closing(journal.run.shard, decision.status) | {"reason": reason}
+    changes = _closing(journal.run.shard, decision.status) | {"reason": reason, "decided_by": decision.by}
     journal.attach(RUNS.update(key(decision.approval_id), changes))
 
 

@@ -6,7 +6,7 @@ from functools import cache
 
 from stretto.base.errors import Conflict
 from stretto.cloud import blobs, dynamo
-from stretto.runs import admission, payloads, records
+from stretto.runs import admission, labels, payloads, records
 from stretto.runs.ending import control
 from stretto.runs.payloads import NewRun
 from stretto.runs.records import Run
@@ -20,7 +20,7 @@ def submit(new: NewRun) -> Run:
         run, displaced = admission.admit(
             run, lambda: new.payload, run.insert, lambda: bool(records.find(new.run.run_id))
         )
-    elif not dynamo.apply_if_possible(run.insert(records.due_soon())):
+    elif not dynamo.apply_if_possible(run.insert(records.due_soon()), *labels.entries(run)):
         run = records.load(run.run_id)
     with dispatch.retried_by_sweep():
         if new.run.held_input and new.run.held_input != run.held_input:

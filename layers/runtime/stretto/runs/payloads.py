@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from stretto.base import jsontext
-from stretto.cloud import blobs
+from stretto.cloud import blobs, sealing
 from stretto.project.schema import arrival
-from stretto.runs import records, unredacted
+from stretto.runs import labels, records, unredacted
 from stretto.runs.records import Run
 
 
@@ -28,6 +28,7 @@ def store(
     run_id: str | None = None,
     sensitive_answers: Sequence[str] = (),
     context: dict[str, Any] | None = None,
+    inherited_labels: labels.Labels | None = None,
     **fields: Any,
 ) -> NewRun:
     """Write what is large or awaits redaction to S3, and build the record that refers to it."""
@@ -45,6 +46,13 @@ def store(
         fields["stored_input"] = stored(payload)
     fields["stored_context"] = stored(context) if context else None
     fields["sealed_answers"] = stored(sensitive_answers) if sensitive_answers else None
+    first_context = {**(context or {}), "payload": payload, "connector_id": fields.get("connector_id")}
+    found = labels.completed(
+        inherited_labels or {},
+        first_context,
+        lambda value: not fields.get("held_input") and sealing.mask(value, sensitive_answers) == value,
+    )
+    fields["labels"] = labels.as_stored(found)
     return NewRun(Run(run_id, agent_name, **fields), payload)
 
 

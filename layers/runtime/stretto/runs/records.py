@@ -66,6 +66,12 @@ class Run:
     request_hash: str | None = None
     rerun_of: str | None = None
     latest_rerun_id: str | None = None
+    # See `labels`.
+    labels: str | None = None
+    # The id of the key or person that started it, or its root, through the API.
+    started_by: str | None = None
+    # The W3C trace context of the request that started it, or its root.
+    traceparent: str | None = None
 
     # See `executions`.
     signals: int = 0
@@ -118,6 +124,7 @@ class Run:
     is_call: bool = False
 
     # What a child has from its parent.
+    root_run_id: str | None = None
     awaited: bool = False
     depth: int = 0
     stored_context: str | None = None
@@ -135,6 +142,11 @@ class Run:
     def history_owner(self) -> str:
         """The id under whose S3 prefix this run stores large values of its conversation."""
         return self.thread_of or self.run_id
+
+    @property
+    def root_id(self) -> str:
+        """The id of the run at the top of its tree, which may be this one."""
+        return self.root_run_id or self.run_id
 
     @property
     def shard(self) -> int:

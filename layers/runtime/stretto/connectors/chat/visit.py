@@ -142,7 +142,9 @@ class Visit:
                 if not (call and call.approval and narration.is_answered_by(thread.audience, call.approval)):
                     raise missing
                 with contextlib.suppress(Conflict):
-                    approvals.note_decision(journal, answer.interrupt_id, **_decision(answer), signals=is_first)
+                    approvals.note_decision(
+                        journal, answer.interrupt_id, **_decision(answer), by="end user", signals=is_first
+                    )
                     is_first = False
 
         journal = amend(run.run_id, decide)

@@ -113,8 +113,10 @@ def start(execution: Execution, request: Request, agent: Any, payload: Any, *, w
             events.ChildStarted(child=child_id, agent=agent, waited=waited, step=request.step, request=request.digest)
         )
     execution.commit()
-    sensitive = execution.state.sensitive_answers
-    new = payloads.store(agent, payload, child_id, sensitive, parent_run_id=execution.run.run_id, **details)
+    parent, state = execution.run, execution.state
+    details |= {"parent_run_id": parent.run_id, "root_run_id": parent.root_id, "inherited_labels": state.labels}
+    details |= {"started_by": parent.started_by, "traceparent": parent.traceparent}
+    new = payloads.store(agent, payload, child_id, state.sensitive_answers, **details)
     return intake.submit(new)
 
 

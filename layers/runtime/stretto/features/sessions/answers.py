@@ -40,7 +40,7 @@ class Answer:
             if interrupted and not call.decision:
                 raise Conflict(f"The turn that asked with {self.request_id} was interrupted")
             decision = "approve" if allows else "reject"
-            approvals.note_decision(journal, call.approval.approval_id, decision, event.deny_message)
+            approvals.note_decision(journal, call.approval.approval_id, decision, event.deny_message, by="admin")
 
     def _give_result(self, journal: Journal, event: CustomResult) -> None:
         state, content = journal.state, event.as_json()["content"]
@@ -53,7 +53,7 @@ class Answer:
             text = blocks.text_of(content)
             decision = ("reject", text, None) if event.is_error else ("approve", None, text)
             if not (is_over or call.decision):
-                approvals.note_decision(journal, call.approval.approval_id, *decision)
+                approvals.note_decision(journal, call.approval.approval_id, *decision, by="admin")
         elif not (request and request.tool.startswith(session_tools.CUSTOM)):
             raise InvalidInput(f"{self.request_id} takes a user.tool_confirmation, not a result")
         elif is_over or (call.decision and call.decision.status != "approved"):

@@ -16,7 +16,7 @@ from stretto.features.sessions.stored import Details, Thread
 from stretto.features.sessions.wire import blocks
 from stretto.features.sessions.wire.bodies import Json
 from stretto.project.compiled import manifest
-from stretto.runs import payloads, records, unredacted
+from stretto.runs import labels, payloads, records, unredacted
 from stretto.runs.conversations import conversation_queue
 from stretto.runs.records import Run
 from stretto.runs.scheduling import keys
@@ -92,7 +92,7 @@ def start_turn(change: Change, thread: Thread) -> None:
         key_place, place = keys.take_number(key, run)
         run = replace(run, key=key, key_place=key_place)
         change.writes += place
-    change.writes += [run.insert({}), *conversation_queue.entering(run)]
+    change.writes += [run.insert({}), *labels.entries(run), *conversation_queue.entering(run)]
     change.new_runs.append(run)
     change.set_busy(thread, [])
 

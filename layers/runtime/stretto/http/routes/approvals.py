@@ -54,6 +54,7 @@ class Approval(Shape):
     created_at: datetime
     expires_at: datetime
     decided_at: datetime | None
+    decided_by: str | None
     links: Links = {}
 
 
@@ -70,7 +71,7 @@ def get_approval(_: Request, approval_id: str) -> Json:
 
 @routes.add("POST /v1/approvals/{approval_id}", "approvals:decide", Approval, body=Decision)
 def decide_approval(request: Request, approval_id: str) -> Json:
-    journal = approvals.decide(approval_id, lambda: dict(request.body))
+    journal = approvals.decide(approval_id, request.principal.name, lambda: dict(request.body))
     if journal.run.thread_of:
         # The worker would add the decision to the session's log only once its other calls have ended.
         with dispatch.retried_by_sweep():

@@ -9,12 +9,12 @@ from stretto.base.errors import Conflict
 from stretto.cloud import aws_errors, dynamo
 from stretto.features.voice import dialing
 from stretto.http import payloads, responses
-from stretto.http.inputs import Input, Paged, one_of
-from stretto.http.routes.run_objects import Run, RunSummary
-from stretto.http.routing import IDEMPOTENT, Json, Request, Routes, Shape, page_of
+from stretto.http.inputs import Input
+from stretto.http.routes.run_objects import Run
+from stretto.http.routing import IDEMPOTENT, Json, Request, Routes, Shape
 from stretto.project.compiled import manifest
 from stretto.project.schema import arrival
-from stretto.runs import intake, listing, records
+from stretto.runs import intake, records
 from stretto.runs.conversations import conversation
 from stretto.runs.ending import control
 from stretto.runs.journal.journal import Journal
@@ -41,14 +41,6 @@ class NewRun(NewCall):
     thread: str | None = Field(None, min_length=1, max_length=200, description="text of 1 to 200 characters")
 
 
-class RunQuery(Paged):
-    agent: str | None = None
-    status: records.Status | None = one_of(records.STATUSES)
-    id_prefix: str | None = Field(
-        None, pattern="^[0-9a-f-]{4,36}$", description="the first 4 to 36 characters of a run's id"
-    )
-
-
 class Invitation(Shape):
     run_id: str
     url: str
@@ -67,12 +59,6 @@ def create_run(request: Request) -> Json:
 @routes.add("POST /v1/calls", "runs:start", Invitation, status=201, body=NewCall)
 def create_call(request: Request) -> Json:
     return vars(dialing.dial(request.body.agent, request.body.payload))
-
-
-@routes.add("GET /v1/runs", "runs:read", page_of(RunSummary), query=RunQuery)
-def list_runs(request: Request) -> Json:
-    runs, next_page = listing.list_runs(**dict(request.query))
-    return {"data": [views.summary(run) for run in runs], "next_page": next_page}
 
 
 @routes.add("GET /v1/runs/{run_id}", "runs:read", Run)
@@ -107,6 +93,7 @@ def rerun(request: Request, run_id: str) -> Json:
         sensitive_answers=state.inherited_answers,
         context=state.inherited_context,
         has_user=original.has_user,
+        inherited_labels=state.labels,
         rerun_of=run_id,
         **{name: getattr(original, name) for name in _THREAD_FIELDS if original.history_from},
     )
@@ -118,6 +105,7 @@ def rerun(request: Request, run_id: str) -> Json:
 
 def start(request: Request, agent: str, payload: Any, **details: Any) -> records.Run:
     manifest.agent(agent)
+    details["started_by"] = request.principal.id
     if not (key := request.idempotency_key):
         return intake.submit(store(agent, payload, **details))
     run_id = records.derived_id("api", request.event.path, key)

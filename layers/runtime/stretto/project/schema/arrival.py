@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from stretto.base.errors import InvalidInput, NotFound, StrettoError
 
@@ -71,6 +72,12 @@ def find(agent: str) -> Rules | None:
         return _PROBE_RULES if agent == PROBE else rules(agent)
     except NotFound:
         return None
+
+
+@cache
+def setting(name: str) -> Any:
+    """Return a top-level setting of `stretto.yaml` as plain JSON, with its defaults."""
+    return json.loads((folder(MANIFEST_FOLDER) / "settings.json").read_bytes())[name]
 
 
 def refuse_voice(agent: str) -> None:

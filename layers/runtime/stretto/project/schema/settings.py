@@ -27,6 +27,9 @@ _SUBSCRIBER = must(
 _CERTIFICATE = must(
     "be like arn:aws:acm:<region>:<account>:certificate/<id>", r"arn:[a-z-]+:acm:[a-z0-9-]+:\d{12}:certificate/[\w-]+"
 )
+MAX_LABELS = 5
+_LABEL_NAME = must("be up to 40 small letters, digits and underscores, a letter first", r"[a-z][a-z0-9_]{0,39}")
+_LABEL_PATH = must("be a path such as input.customer or context.user.sub", r"(input|context)(\.[^.\s]+)+")
 _PROJECT_NAME = must(
     "be up to 64 letters, digits, dots, hyphens and underscores, a letter or digit first",
     r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}",
@@ -147,6 +150,9 @@ class Settings(Section):
     models: dict[ModelId, ModelId] = {}
     tool_call_seconds: Seconds = 600
     run_retention_days: Annotated[Integer, Field(ge=1, le=36_500)] | None = None
+    labels: Annotated[
+        dict[Annotated[str, _LABEL_NAME], Annotated[Text, _LABEL_PATH]], Field(max_length=MAX_LABELS)
+    ] = {}
     apis: dict[Annotated[str, Field(pattern=r"^[\w-]{1,64}$")], ApiSettings] = {}
     # Each is validated with the connectors that name it.
     connections: dict[Text, Annotated[dict[str, Any], AfterValidator(_without_secrets)] | None] = {}

@@ -354,6 +354,8 @@ class ApprovalDecided(Event):
     status: Literal["approved", "rejected", "expired"]
     reason: str | None = None
     response: str | None = None
+    # Who decided, as the audit log names them.
+    by: str | None = None
 
 
 @dataclass(kw_only=True)

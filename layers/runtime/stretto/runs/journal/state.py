@@ -8,6 +8,7 @@ from typing import Any
 
 from stretto.base import jsontext
 from stretto.cloud import blobs
+from stretto.runs import labels
 from stretto.runs.journal import context_changes, events
 from stretto.runs.records import Run
 
@@ -51,6 +52,8 @@ def token_usage(input_tokens: int, output_tokens: int) -> dict[str, int]:
 class RunState:
     def __init__(self, run: Run) -> None:
         self.run = run
+        # The record's, and any that this worker has noted since.
+        self.labels = labels.of(run)
         self.history: list[events.Event] = []
         self.logs: list[events.Json] = []
         self.middleware: dict[str, events.MiddlewareRan] = {}
