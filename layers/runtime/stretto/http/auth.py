@@ -66,6 +66,11 @@ class Principal(NamedTuple):
         permissions: frozenset[Permission] = frozenset({*ROLES[role], "identity:read"})
         return cls(name, permissions, role, id, None if agents is None else frozenset(agents))
 
+    @property
+    def is_limited(self) -> bool:
+        """Whether it is limited to some agents, or to the runs that it started."""
+        return self.agents is not None or self.role == "caller"
+
     def reaches(self, agent: str) -> bool:
         return self.agents is None or agent in self.agents
 
@@ -97,9 +102,17 @@ def require_webhook_secret(event: BaseProxyEvent, name: str) -> None:
 
 def authenticate(event: BaseProxyEvent) -> Principal:
     """Return who sent the request. The stage's API key is an admin's."""
-    if not _any_match((bearer(event), event.headers.get("x-api-key")), [secrets.read(Resource.API_KEY)]):
-        raise Unauthorized("The API key is missing or wrong. Send it as `Authorization: Bearer <key>`.")
-    return ADMIN
+    # Imported here, since webhooks never need it.
+    from stretto.features.access import credentials
+
+    offered = (bearer(event), event.headers.get("x-api-key"))
+    for token in filter(None, offered):
+        # A role from a later release allows nothing after a rollback.
+        if (holder := credentials.holder_of(token)) and holder.role in ROLES:
+            return Principal.of(holder.name, holder.role, holder.id, holder.agents)
+    if _any_match(offered, [secrets.read(Resource.API_KEY)]):
+        return ADMIN
+    raise Unauthorized("The API key is missing or wrong. Send it as `Authorization: Bearer <key>`.")
 
 
 def bearer(event: BaseProxyEvent) -> str | None:

@@ -14,7 +14,7 @@ from pydantic import BaseModel, create_model
 from pydantic.alias_generators import to_camel
 
 from stretto.http import inputs, payloads
-from stretto.http.auth import Permission, Principal
+from stretto.http.auth import Forbidden, Permission, Principal
 
 Json = dict[str, Any]
 Handler = TypeVar("Handler", bound=Callable[..., Any])
@@ -46,11 +46,15 @@ class Route:
     body: type[BaseModel] | None = None
     # For the document: the schema of each header that the handler reads.
     headers: Mapping[str, Json] = field(default_factory=dict)
+    # The handler keeps to `Principal.reaches` and `Principal.sees`. If not, a limited principal is refused.
+    scoped: bool = False
     # Takes a `Request`, and then the path's parameters in order. None for a route that is only documented.
     handle: Any = None
 
     def call(self, principal: Principal, event: BaseProxyEvent, context: LambdaContext, *ids: str) -> Any:
         principal.require(self.permission)
+        if principal.is_limited and not self.scoped and self.permission not in ("public", "identity:read"):
+            raise Forbidden(f"This request concerns the whole stage, and {principal.name} is limited to a part of it")
         parameters = self.query.collect(event) if self.query else {}
         json = payloads.json_object(event) if self.body else {}
         return self.handle(Request(self, principal, event, context, parameters, json), *ids)

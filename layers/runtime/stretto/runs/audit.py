@@ -2,12 +2,15 @@
 
 import time
 import uuid
+from itertools import islice
 
 from stretto.cloud import dynamo
-from stretto.cloud.dynamo import RUNS, Write
-from stretto.runs import records
+from stretto.cloud.dynamo import RUNS, Item, Write
+from stretto.runs import listing, records
 
 PARTITION = "audit"
+# No index has the entries by actor, action or target, so a filter reads this many and then gives a cursor.
+MAX_SEARCHED = 5000
 
 
 def entry(actor: str, action: str, target: str) -> Write:
@@ -20,3 +23,19 @@ def entry(actor: str, action: str, target: str) -> Write:
 def record(actor: str, action: str, target: str) -> None:
     """Log a change that takes several writes. Call it before the first, so that a crash cannot hide who began it."""
     dynamo.apply(entry(actor, action, target))
+
+
+def newest(page: str | None, limit: int, **wanted: str | None) -> tuple[list[Item], str | None]:
+    """Return a page of the entries whose fields have the wanted values, and the cursor of the next."""
+    listing.check_cursor(page, r"\d{10}\.\d{6}_[0-9a-f]{32}")
+    entries = RUNS.query(
+        "pk = :pk AND sk < :cursor", newest_first=True, page_size=limit + 1, pk=PARTITION, cursor=page or "~"
+    )
+    found: list[Item] = []
+    for item in islice(entries, MAX_SEARCHED):
+        if all(value in (None, item[name]) for name, value in wanted.items()):
+            if len(found) == limit:
+                return found, page
+            found.append(item)
+        page = item["sk"]
+    return found, page if next(entries, None) else None

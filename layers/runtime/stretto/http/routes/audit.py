@@ -1,5 +1,30 @@
-"""The route of the audit log."""
+"""The route that reads the audit log."""
 
-from stretto.http.routing import Routes
+from datetime import datetime
+
+from stretto.http.inputs import Paged
+from stretto.http.routing import Json, Request, Routes, Shape, page_of
+from stretto.runs import audit
+from stretto.runs.journal.state import iso
 
 routes = Routes()
+
+
+class AuditQuery(Paged):
+    actor: str | None = None
+    action: str | None = None
+    target: str | None = None
+
+
+class AuditEntry(Shape):
+    at: datetime
+    actor: str
+    action: str
+    target: str
+
+
+@routes.add("GET /v1/audit", "audit:read", page_of(AuditEntry), query=AuditQuery)
+def list_audit_entries(request: Request) -> Json:
+    items, next_page = audit.newest(**dict(request.query))
+    data = [{"at": iso(item["at"]), **{name: item[name] for name in ("actor", "action", "target")}} for item in items]
+    return {"data": data, "next_page": next_page}
