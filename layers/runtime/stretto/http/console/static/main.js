@@ -1,8 +1,9 @@
-// The shell: signing in, the navigation, and the page that the URL's hash names.
+// The shell: signing in, the navigation, and the page that the URL's hash names. `lib/access.js` lists the pages.
 //
 // A page is {title, load, body, head, leave}. `load` is what `Live` runs, `body` is drawn once that has
 // succeeded, and the optional `head` is drawn from the start. The optional `leave` ends what the page began.
 
+import { PAGES, forgetMe, identify, may, mayUse, me, pageAt, tabs } from "./lib/access.js";
 import * as api from "./lib/api.js";
 import { h, render } from "./lib/dom.js";
 import { Live } from "./lib/live.js";
@@ -13,16 +14,6 @@ import { callBar, forgetEndedCall, hangUp } from "./parts/call.js";
 import { button, drafts } from "./parts/forms.js";
 import { alert, brand, empty, link, loading } from "./parts/widgets.js";
 
-// Each path, with `*` for an id, has a module and a place in the navigation.
-const ROUTES = {
-  runs: ["runs", "runs"],
-  "runs/*": ["run", "runs"],
-  start: ["start", "start"],
-  approvals: ["approvals", "approvals"],
-  sessions: ["sessions", "sessions"],
-  "sessions/*": ["session", "sessions"],
-  "conversations/*": ["conversation", "runs"],
-};
 const MAX_COUNTED = 9;
 const COUNT_SECONDS = 10;
 const REFUSED_CLICK = "That button had only just appeared there, so the click did nothing. Look again, then click.";
@@ -43,23 +34,52 @@ function open() {
   current = null;
   if (api.isSignedIn()) {
     const [, path, search] = location.hash.match(/^#?\/?([^?]*?)\/?(?:\?(.*))?$/);
-    const [, kind, id] = (path || "runs").match(/^(\w+)(?:\/([\w-]+))?$/) ?? [];
-    const route = id ? `${kind}/*` : kind;
-    const [name, section] = Object.hasOwn(ROUTES, route) ? ROUTES[route] : [];
-    const page = name
-      ? modules[name].default({ id, query: Object.fromEntries(new URLSearchParams(search)) })
-      : missing();
-    current = { path: path || "runs", entry: history.state, section, page, live: new Live(page.load, draw) };
-    counter ??= new Live(countApprovals, draw);
+    const listed = pageAt(path);
+    if (me && !path && !mayUse(listed)) return location.replace(`#/${tabs()[0].home}`);
+    const page = pageFor(listed, path, Object.fromEntries(new URLSearchParams(search)));
+    current = { path, entry: history.state, section: listed?.section, page, live: new Live(page.load, draw) };
+    if (may("approvals:read")) counter ??= new Live(countApprovals, draw);
   }
   draw();
   if (!current) document.querySelector("input").focus();
-  else if (before?.path !== current.path) document.querySelector("main").focus({ preventScroll: true });
+  else if (before?.path !== current.path || before.page.isInterim) document.querySelector("main").focus({ preventScroll: true });
 }
 
-function missing() {
-  const body = () => empty("There is no such page", link("runs", "Go to the runs"));
-  return { title: () => "Not found", load: () => null, body };
+function pageFor(listed, path, query) {
+  if (!me) return interim(identify);
+  if (!listed) return deadEnd("Not found", "There is no such page");
+  if (!mayUse(listed)) return deadEnd("Not allowed", "You may not open this page", whyNot(listed));
+  if (!modules[listed.name]) return interim(() => fetchModules(listed));
+  return modules[listed.name].default({ id: path.match(listed.path)[1], query });
+}
+
+// Stands in for a page until what that needs has arrived.
+function interim(prepare) {
+  async function load() {
+    await prepare();
+    if (current?.page === page) open();
+  }
+  const page = { title: () => "Loading", load, body: loading, isInterim: true };
+  return page;
+}
+
+// The rest follow at once, since a deploy changes their addresses. In turn: each file is a Lambda invocation, and a new
+// AWS account may allow only ten at once.
+async function fetchModules(first) {
+  const fetchOne = async ({ name }) => (modules[name] ??= await import(`./pages/${name}.js`));
+  await fetchOne(first).catch(() => Promise.reject(new Error("Its script did not arrive. Reload the console.")));
+  PAGES.filter(mayUse).reduce((earlier, page) => earlier.then(() => fetchOne(page)).catch(() => {}), Promise.resolve());
+}
+
+function whyNot({ needs }) {
+  const reason = may(needs) ? "It shows data of all agents, and you are limited to some" : `It needs ${needs}`;
+  return `You are signed in as ${me.name}, with the role ${me.role}. ${reason}. `;
+}
+
+function deadEnd(title, headline, reason) {
+  const [{ home, tab }] = tabs();
+  const body = () => [h("h1.unseen", null, title), empty(headline, reason, link(home, `Go to ${tab}`))];
+  return { title: () => title, load: () => null, body };
 }
 
 async function countApprovals() {
@@ -107,27 +127,28 @@ function noteClick(wasRefused) {
 }
 
 function bar() {
-  const tab = (name, ...text) =>
-    h("a", { href: `#/${name}`, "aria-current": current.section === name && "page" }, ...text);
   const pending = h("span.count", null, waiting && [" ", waiting, h("span.unseen", null, " waiting")]);
+  function tab({ name, home, tab: text }) {
+    const props = { key: name, href: `#/${home}`, "aria-current": current.section === name && "page" };
+    return h("a", props, text, name === "approvals" && pending);
+  }
   return h(
     "header.bar",
     null,
-    h("a.brand", { href: "#/runs" }, brand()),
+    h("a.brand", { href: "#/" }, brand()),
+    me && h("nav", { "aria-label": "Main" }, tabs().map(tab)),
     h(
-      "nav",
-      { "aria-label": "Main" },
-      tab("runs", "Runs"),
-      tab("approvals", "Approvals", pending),
-      tab("sessions", "Sessions"),
-      tab("start", "New run"),
+      "div.account",
+      null,
+      me && h("span.note.one-line", { title: `${me.name} (${me.role})` }, me.name),
+      button("Sign out", "quiet", { onclick: signOutEverywhere }),
     ),
-    button("Sign out", "quiet", { onclick: signOutEverywhere }),
   );
 }
 
 function signedOut({ detail }) {
   hangUp();
+  forgetMe();
   counter?.stop();
   drafts.clear();
   [counter, waiting, signedOutBecause] = [null, null, detail];
@@ -137,8 +158,6 @@ function signedOut({ detail }) {
 const starting = document.getElementById("starting");
 // Without this, a large number in an approval would be shown rounded.
 if (JSON.rawJSON) {
-  // In turn: each file is a Lambda invocation, and a new AWS account may allow only ten at once.
-  for (const [name] of Object.values(ROUTES)) modules[name] = await import(`./pages/${name}.js`);
   starting.remove();
   addEventListener("hashchange", () => document.querySelector("dialog")?.close());
   addEventListener("hashchange", open);

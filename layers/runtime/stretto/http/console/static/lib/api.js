@@ -34,7 +34,7 @@ export const isSignedIn = () => storedKey() !== null;
 
 export async function signIn(key) {
   if (!/^[ -~]+$/.test(key)) throw new ApiError("That is not an API key. Copy it again, with nothing around it.");
-  await request("project", { key });
+  await request("me", { key });
   sessionStorage.setItem(STORED_KEY, key);
 }
 

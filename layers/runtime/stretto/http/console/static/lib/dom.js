@@ -7,7 +7,8 @@ class Described {
   }
 }
 
-// `name` is a tag and its classes, as in "p.note". A `key` tells the items of a list apart.
+// `name` is a tag and its classes, as in "p.note". A `key` tells the items of a list apart. A `ref` is called with
+// the element at each render, for a library that draws into it. A new element is not yet on the page then.
 export function h(name, props, ...children) {
   return new Described({ name, props: props ?? {}, children, key: props?.key });
 }
@@ -54,10 +55,11 @@ function update(entry, child) {
     entry.node.classList.add(...classes);
   }
   for (const prop of Object.keys({ ...entry.props, ...props })) {
-    if (prop !== "key" && props[prop] !== entry.props?.[prop]) set(entry.node, prop, props[prop]);
+    if (!["key", "ref"].includes(prop) && props[prop] !== entry.props?.[prop]) set(entry.node, prop, props[prop]);
   }
   entry.props = props;
   render(entry.node, children);
+  props.ref?.(entry.node);
   return entry;
 }
 

@@ -1,5 +1,6 @@
 // One run: its requests, input, output, timeline, context and logs.
 
+import { may } from "../lib/access.js";
 import { agentName, nameAgents } from "../lib/agent-names.js";
 import { get, post } from "../lib/api.js";
 import { announce, h, refresh } from "../lib/dom.js";
@@ -55,7 +56,7 @@ export default function runPage({ id }) {
   async function load() {
     const before = runs.get(id)?.status;
     const tree = await loadTree(id, new Map());
-    const asked = [...tree.values()].flatMap((run) => spansOf(run, "approval"));
+    const asked = (may("approvals:read") ? [...tree.values()] : []).flatMap((run) => spansOf(run, "approval"));
     await nameAgents(tree.values());
     await deck.update(
       asked.filter((span) => span.status === "running").map((span) => approvalRequest(span.metadata.approval_id)),
@@ -132,6 +133,7 @@ function actions(current) {
     if (!(await confirm("Run this again?", RERUN_WARNING, "Rerun", "Go back"))) return;
     go(`runs/${(await post(`runs/${run.run_id}/rerun`)).run_id}`);
   }
+  if (!may("runs:control")) return null;
   return [
     action("Cancel run", "danger", () => !current().ended_at, cancel),
     !run.session_thread_id && action("Rerun", "", () => Boolean(current().ended_at), rerun),

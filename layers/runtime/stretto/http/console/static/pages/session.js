@@ -1,5 +1,6 @@
 // One multi-agent session: its threads side by side, their requests, and a box to write in.
 
+import { may } from "../lib/access.js";
 import { get, getAll, post, withQuery } from "../lib/api.js";
 import { announce, h, refresh } from "../lib/dom.js";
 import { count, duration } from "../lib/format.js";
@@ -79,6 +80,7 @@ export default function sessionPage({ id }) {
 
   function interrupt(label, kind, currentStatus, session_thread_id) {
     const applies = () => ["running", "needs_an_answer"].includes(currentStatus());
+    if (!may("sessions:write")) return null;
     return action(label, kind, applies, () => send({ type: "user.interrupt", session_thread_id }));
   }
 
@@ -142,7 +144,7 @@ export default function sessionPage({ id }) {
       threads.length > logs.size && buttons(button("Show more archived threads", "", { onclick: showMore })),
       session.archived_at
         ? notice("plain", "This session is archived, and takes no more messages.")
-        : h("div.card.composer", null, composer),
+        : may("sessions:write") && h("div.card.composer", null, composer),
     ];
   }
 

@@ -3,6 +3,7 @@
 // A card never changes its size, since the buttons of the next would move. What it no longer needs is hidden in
 // place, and its outcome and errors have room set aside.
 
+import { may } from "../lib/access.js";
 import { agentName } from "../lib/agent-names.js";
 import { announce, h, redraw, refresh, stateful } from "../lib/dom.js";
 import { shortId, words } from "../lib/format.js";
@@ -25,7 +26,8 @@ export function approvalCard({ approval, request, isLate }) {
     const { input, links, params, tool } = approval;
     const kind = request.takesResult ? "result" : input ? "input" : "approval";
     const isPending = now.status === "pending";
-    state.hasForm ??= isPending;
+    state.wasPending ??= isPending;
+    state.hasForm ??= isPending && may(request.needs ?? "approvals:decide");
     if (isLate) state.arming ??= setTimeout(() => note({ isArmed: true }), ARMING_MS);
 
     function note(changes) {
@@ -42,8 +44,8 @@ export function approvalCard({ approval, request, isLate }) {
       if (isAnswered && !response.trim()) throw new Error("Write an answer first.");
       try {
         const body = { decision, reason: reason?.trim() || undefined, response: isAnswered ? response : undefined };
-        const { status, reason: given, decided_at, lost } = await request.decide(body);
-        state.decided = { status, reason: given, decided_at, lost };
+        const { status, reason: given, decided_at, decided_by, lost } = await request.decide(body);
+        state.decided = { status, reason: given, decided_at, decided_by, lost };
         announce(`${tool}: ${status}`);
       } finally {
         refresh();
@@ -52,7 +54,7 @@ export function approvalCard({ approval, request, isLate }) {
 
     const { label, needs } = WORDING[kind];
     const showsParams = kind !== "input" || Object.keys(params ?? {}).length > 0;
-    const title = h("h2", null, h("code", null, tool), state.hasForm && h("span.while-open", null, ` ${needs}`));
+    const title = h("h2", null, h("code", null, tool), state.wasPending && h("span.while-open", null, ` ${needs}`));
     return h(
       "article.card.request",
       { "data-pending": isPending, "data-has-form": state.hasForm, "aria-label": `${label} ${tool}` },
@@ -60,7 +62,7 @@ export function approvalCard({ approval, request, isLate }) {
         "div.asked",
         null,
         h("div.title", null, title, badge(now.status)),
-        origin(approval, request.asker, state.hasForm),
+        origin(approval, request.asker, state.wasPending),
         approval.message && h("p.prose", null, approval.message),
         links
           ? tooLarge(links.params, () => note({ opened: true }))
@@ -71,7 +73,7 @@ export function approvalCard({ approval, request, isLate }) {
         "div.answer",
         null,
         state.hasForm && form("decide", submit, controls(kind, approval, isLate && !state.isArmed)),
-        !isPending && outcome(now),
+        isPending ? !state.hasForm && h("p.note", null, "Your role may not answer this.") : outcome(now),
       ),
     );
   });
@@ -86,7 +88,7 @@ function origin(approval, asker, wasPending) {
       "p.note.dotted",
       null,
       run_id ? link(`runs/${run_id}`, `${who} ${shortId(run_id)}`) : h("span", null, who),
-      session_thread_id && !asker && link(`sessions/${session_id}`, "Its session"),
+      session_thread_id && !asker && may("sessions:read") && link(`sessions/${session_id}`, "Its session"),
       h("span", null, "Asked ", time(approval.created_at)),
       wasPending && expires_at && h("span.while-open", null, "Expires ", time(expires_at)),
     ),
@@ -114,12 +116,13 @@ function controls(kind, { id, input }, isArming) {
   ];
 }
 
-function outcome({ status, reason, decided_at, lost }) {
+function outcome({ status, reason, decided_at, decided_by, lost }) {
   return h(
     "div.outcome",
     null,
     lost && alert(`Your answer was not used: this was already ${status}.`),
     h("p", null, h("strong", null, words(status)), decided_at && h("span.note", null, " ", time(decided_at))),
+    decided_by && h("p", null, h("span.note", null, "By "), h("bdi", null, undisguised(decided_by))),
     reason && h("p.prose", null, reason),
   );
 }

@@ -1,5 +1,6 @@
 // How a run stands: why it ended or what it waits for, and its figures.
 
+import { may } from "../lib/access.js";
 import { h } from "../lib/dom.js";
 import { cost, count, runTime, shortId } from "../lib/format.js";
 import { facts, link, notice, time } from "./widgets.js";
@@ -16,6 +17,7 @@ const WAITS = {
   tool: "a tool",
   model: "the model",
   capacity: "Lambda, which is at the account's concurrency limit",
+  budget: "a budget, which is used up",
   worker: "a worker",
 };
 
@@ -40,7 +42,7 @@ function waitOf({ waiting_for, session_id, session_thread_id }) {
     until && [", ", time(until)],
     run_id && [type === "child" ? ", " : ", behind run ", runLink(run_id)],
     ". ",
-    type === "person" && place,
+    type === "person" && may("approvals:read") && place,
   ];
 }
 
@@ -53,7 +55,7 @@ function summary(run) {
     "Scheduled for": run.scheduled_at && time(run.scheduled_at),
     "Parent run": runLink(run.parent_run_id),
     "Rerun of": runLink(run.rerun_of),
-    Session: run.session_id && link(`${place}/${run.session_id}`, `Open the ${kind}`),
+    Session: run.session_id && may("sessions:read") && link(`${place}/${run.session_id}`, `Open the ${kind}`),
     Duration: runTime(run),
     Tokens: [
       count(total_tokens),

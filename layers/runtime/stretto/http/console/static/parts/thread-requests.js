@@ -19,7 +19,7 @@ export function requestsOf(log, asker, send) {
 function fromEvent(id, event, outcome) {
   const known = { id, tool: event.name, params: event.input, created_at: event.processed_at, status: "pending" };
   const remark = !Object.keys(event.input).length && h("p.note", null, "A session leaves out arguments of over 5 MB.");
-  return { id, known, remark, read: async () => ({ ...known, ...outcome() }) };
+  return { id, known, remark, needs: "sessions:write", read: async () => ({ ...known, ...outcome() }) };
 }
 
 // It has a card of its own, so that "Send result" never takes the place of the call's "Approve".

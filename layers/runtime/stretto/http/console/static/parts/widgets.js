@@ -1,5 +1,6 @@
 // The parts that pages share.
 
+import { mayOpen } from "../lib/access.js";
 import { withQuery } from "../lib/api.js";
 import { h, redraw, stateful } from "../lib/dom.js";
 import { moment, words } from "../lib/format.js";
@@ -15,7 +16,8 @@ const TONES = {
 export const toneOf = (status) => Object.keys(TONES).find((tone) => TONES[tone].includes(status)) ?? "plain";
 export const badge = (status) => h("span.badge", { "data-tone": toneOf(status) }, words(status));
 export const time = (iso) => h("time", { datetime: iso, title: iso }, moment(iso));
-export const link = (path, ...text) => h("a", { href: `#/${path}` }, ...text);
+// Only its text, for someone who may not open it.
+export const link = (path, ...text) => (mayOpen(path) ? h("a", { href: `#/${path}` }, ...text) : h("span", null, ...text));
 export const notice = (tone, ...text) => h("div.notice", { "data-tone": tone }, ...text);
 export const alert = (...text) => h("div.notice", { "data-tone": "bad", role: "alert" }, ...text);
 export const loading = () => h("p.empty.loading", { role: "status" }, "Loading…");

@@ -1,0 +1,41 @@
+// Who is signed in, and which pages that opens. The API checks every request itself: this only hides what would fail.
+
+import { get } from "./api.js";
+
+// `path` matches what follows `#/`, and its group becomes the page's `id`. A page with a `tab` is in the navigation,
+// at `home`. `section` names the page whose tab is marked. `allAgents` says that its data cannot be split by agent.
+export const PAGES = [
+  { name: "overview", path: /^$/, needs: "usage:read", tab: "Overview", home: "" },
+  { name: "runs", path: /^runs$/, needs: "runs:read", tab: "Runs" },
+  { name: "run", path: /^runs\/([\w-]+)$/, needs: "runs:read", section: "runs" },
+  { name: "conversation", path: /^conversations\/([\w-]+)$/, needs: "sessions:read", section: "runs" },
+  { name: "approvals", path: /^approvals$/, needs: "approvals:read", tab: "Approvals" },
+  { name: "sessions", path: /^sessions$/, needs: "sessions:read", tab: "Sessions" },
+  { name: "session", path: /^sessions\/([\w-]+)$/, needs: "sessions:read", section: "sessions" },
+  { name: "agents", path: /^agents(?:\/([\w-]+))?$/, needs: "project:read", tab: "Agents" },
+  { name: "database", path: /^database(?:\/(.+))?$/, needs: "data:read", allAgents: true, tab: "Database" },
+  { name: "retrieval", path: /^retrieval(?:\/(.+))?$/, needs: "data:read", allAgents: true, tab: "Retrieval" },
+  { name: "start", path: /^start$/, needs: "runs:start", tab: "New run" },
+].map((page) => ({ home: page.name, section: page.name, ...page }));
+
+// As `GET /v1/me` gives it: {name, role, permissions, agents}.
+export let me = null;
+
+export async function identify() {
+  me = await get("me");
+}
+
+export function forgetMe() {
+  me = null;
+}
+
+export const may = (permission) => Boolean(me?.permissions.includes(permission));
+export const mayUse = (page) => may(page.needs) && !(page.allAgents && me.agents);
+export const pageAt = (path) => PAGES.find((page) => page.path.test(path));
+export const tabs = () => PAGES.filter((page) => page.tab && mayUse(page));
+
+// `address` is what follows `#/`, with or without a query.
+export function mayOpen(address) {
+  const page = pageAt(address.split("?")[0]);
+  return !page || mayUse(page);
+}
