@@ -69,6 +69,7 @@ class StageStack(Stack):
         named = {
             Resource.STATE_MACHINE: machine_arn,
             Resource.APPROVAL_TOPIC: self.approval_topic.topic_arn,
+            Resource.ALARM_TOPIC: self.alarm_topic.topic_arn,
             Resource.PUBLIC_URL: self.url,
         }
         resources = {**storage, **sources.handles, **{resource: Handle(arn, arn) for resource, arn in named.items()}}

@@ -34,6 +34,7 @@ def names(prefix: str, region: str = LOCAL_REGION) -> dict[Resource, str]:
         Resource.SCHEDULE_TARGET: f"arn:aws:lambda:{region}:{ACCOUNT}:function:{prefix}-trigger",
         Resource.SCHEDULE_ROLE: f"arn:aws:iam::{ACCOUNT}:role/{prefix}",
         Resource.APPROVAL_TOPIC: f"arn:aws:sns:{region}:{ACCOUNT}:{prefix}-approvals",
+        Resource.ALARM_TOPIC: f"arn:aws:sns:{region}:{ACCOUNT}:{prefix}-alarms",
         Resource.PUBLIC_URL: "",
         Resource.FAILED_DELIVERIES: f"arn:aws:sqs:{region}:{ACCOUNT}:{prefix}-failed",
     }
@@ -45,6 +46,7 @@ def create(prefix: str, region: str, client: Callable[[str], Any]) -> None:
         client("dynamodb").create_table(TableName=ids[table.resource], **_table_definition(table))
     create_bucket(client("s3"), ids[Resource.BUCKET])
     client("sns").create_topic(Name=f"{prefix}-approvals")
+    client("sns").create_topic(Name=f"{prefix}-alarms")
     for secret in SECRETS:
         client("secretsmanager").create_secret(Name=ids[secret], SecretString="{}")
 

@@ -94,7 +94,7 @@ _SCHEDULE = (
     Grant(Resource.SCHEDULE_GROUP, ("scheduler:CreateSchedule",), ("{arn}/*",)),
     Grant(Resource.SCHEDULE_ROLE, ("iam:PassRole",)),
 )
-_NOTIFY = Grant(Resource.APPROVAL_TOPIC, ("sns:Publish",))
+_NOTIFY = tuple(Grant(topic, ("sns:Publish",)) for topic in (Resource.APPROVAL_TOPIC, Resource.ALARM_TOPIC))
 _DISPATCH = (_RUNS, _START, _WAKE, _KEYS)
 _INTAKE = (*_DISPATCH, *_STORE_UNREDACTED, _LARGE_VALUES, Grant(Resource.OUTBOUND_QUEUE, ("sqs:SendMessage",)))
 _WEBHOOKS = (*_INTAKE, _TRANSFERS, _secret(Resource.WEBHOOK_SECRET))
@@ -119,7 +119,7 @@ GRANTS: dict[str, tuple[Grant, ...]] = {
     ),
     "gate": (*_DISPATCH, Grant(Resource.KEY_QUEUE, _CONSUME)),
     "worker": (
-        *(*_JOURNALS, *_SCHEDULE, _NOTIFY, _READ_UNREDACTED, _TRANSFERS, _secret(Resource.TOOL_VARIABLES)),
+        *(*_JOURNALS, *_SCHEDULE, *_NOTIFY, _READ_UNREDACTED, _TRANSFERS, _secret(Resource.TOOL_VARIABLES)),
         Grant(
             Resource.BUCKET,
             ("s3:DeleteObject",),
@@ -134,7 +134,7 @@ GRANTS: dict[str, tuple[Grant, ...]] = {
     ),
     "model": (_secret(Resource.PROVIDER_VARIABLES), _items(deltas.PREFIX, "PutItem"), *_BEDROCK),
     "reaper": (
-        *(*_JOURNALS, *_SCHEDULE, _NOTIFY, _READ_UNREDACTED, _RUNS_BY_INDEX),
+        *(*_JOURNALS, *_SCHEDULE, *_NOTIFY, _READ_UNREDACTED, _RUNS_BY_INDEX),
         Grant(Resource.BUCKET, ("s3:DeleteObject",), (f"{{arn}}/{blobs.RUNS_PREFIX}*",)),
         Grant(
             Resource.STATE_MACHINE,

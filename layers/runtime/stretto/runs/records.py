@@ -51,6 +51,10 @@ class Run:
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float | None = None
+    # JSON with the `Spent` of each model, once the run has ended. See `journal.state`.
+    spent: str | None = None
+    # Set in the write that adds the ended run to the usage counters.
+    counted: bool = False
     # Part of the execution's name, so that a lost execution can be replaced.
     generation: int = 1
     # When the sweep must next look at the run. Absent only once it has ended and been released.
@@ -78,6 +82,8 @@ class Run:
     signals_seen: int = 0
     task_token: str | None = None
     wake_at: float = 0
+    # While it is parked until a deployment changes a setting, that setting's `arrival.version_of`.
+    awaits_setting: str | None = None
 
     # See `keys` and `slots`. A borrowed slot is the waiting parent's.
     key: str | None = None
@@ -125,6 +131,8 @@ class Run:
 
     # What a child has from its parent.
     root_run_id: str | None = None
+    # JSON with the agents of the runs above it, the root's first, and the `effects_id` of each one's topmost run.
+    lineage: str | None = None
     awaited: bool = False
     depth: int = 0
     stored_context: str | None = None

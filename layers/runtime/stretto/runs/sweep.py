@@ -11,12 +11,15 @@ from botocore.exceptions import ClientError
 from stretto.cloud import dynamo, outages
 from stretto.cloud.dynamo import RUNS, Item
 from stretto.cloud.telemetry import logger
+from stretto.project.schema import arrival
 from stretto.runs import executions, intake, notifications, records
 from stretto.runs.ending import control, failing
 from stretto.runs.records import SHARDS, SWEEP_DELAY_SECONDS, Run
 from stretto.runs.scheduling import dispatch, keys, schedules
 
 MAX_CHECK_INTERVAL_SECONDS = 3600
+# For a run that waits for a deployment to change a setting.
+SETTING_CHECK_INTERVAL_SECONDS = 300
 # With the sweep's own minute, within the five-minute period of the alarm on stuck runs.
 MAX_RELEASE_INTERVAL_SECONDS = 230
 STUCK_AFTER_SECONDS = 900
@@ -62,6 +65,8 @@ def settle(run: Run) -> str:
         return "settled"
     if run.refused_at:
         dynamo.apply_if_possible(run.update({"refused_at": None}))
+    if run.awaits_setting and run.awaits_setting != arrival.version_of(run.awaits_setting.partition(":")[0]):
+        executions.notify(run.run_id)
     if run.started_at or run.awaited:
         dispatch.pass_on(run)
     if not run.awaits_key:
@@ -124,5 +129,6 @@ def _next_check(run: Run) -> float:
     if run.status == "scheduled":
         return max(now + SWEEP_DELAY_SECONDS, (run.scheduled_at or 0) - schedules.LEAD_SECONDS / 2)
     # The longer a run has lasted, the longer it is likely to last yet.
-    later = now + min(max(SWEEP_DELAY_SECONDS, (now - run.arrived_at) / 4), MAX_CHECK_INTERVAL_SECONDS)
+    longest = SETTING_CHECK_INTERVAL_SECONDS if run.awaits_setting else MAX_CHECK_INTERVAL_SECONDS
+    later = now + min(max(SWEEP_DELAY_SECONDS, (now - run.arrived_at) / 4), longest)
     return min(later, run.wake_at + SWEEP_DELAY_SECONDS) if run.task_token and run.wake_at > now else later

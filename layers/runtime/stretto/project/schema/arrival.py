@@ -5,6 +5,7 @@ They are apart from `manifest`, whose pydantic models would add a fifth to the t
 
 import json
 import re
+import zlib
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -78,6 +79,11 @@ def find(agent: str) -> Rules | None:
 def setting(name: str) -> Any:
     """Return a top-level setting of `stretto.yaml` as plain JSON, with its defaults."""
     return json.loads((folder(MANIFEST_FOLDER) / "settings.json").read_bytes())[name]
+
+
+def version_of(name: str) -> str:
+    """Return a setting's name with a checksum of its value."""
+    return f"{name}:{zlib.crc32(json.dumps(setting(name)).encode())}"
 
 
 def refuse_voice(agent: str) -> None:

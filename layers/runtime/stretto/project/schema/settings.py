@@ -10,6 +10,7 @@ from stretto.project.schema import placeholders
 from stretto.project.schema.database_settings import DatabaseSettings
 from stretto.project.schema.fields import Integer, ModelId, Positive, Section, Text, must
 from stretto.project.schema.search_providers import SEARCH_PROVIDERS
+from stretto.project.schema.spend import MAX_BUDGETS, Budget, Price
 
 SETTINGS_FILE = "stretto.yaml"
 _RETENTION_DAYS = (1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1827, 3653)
@@ -153,6 +154,8 @@ class Settings(Section):
     labels: Annotated[
         dict[Annotated[str, _LABEL_NAME], Annotated[Text, _LABEL_PATH]], Field(max_length=MAX_LABELS)
     ] = {}
+    budgets: Annotated[list[Budget], Field(max_length=MAX_BUDGETS)] = []
+    prices: dict[ModelId, Price] = {}
     apis: dict[Annotated[str, Field(pattern=r"^[\w-]{1,64}$")], ApiSettings] = {}
     # Each is validated with the connectors that name it.
     connections: dict[Text, Annotated[dict[str, Any], AfterValidator(_without_secrets)] | None] = {}

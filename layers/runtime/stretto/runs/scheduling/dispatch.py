@@ -50,7 +50,7 @@ def pass_on(run: Run) -> None:
         if member.awaits_key:
             if granted := keys.grant_if_entitled(member):
                 launch(granted)
-        elif member.status == "queued" and member.started_at and member.slot != "waiting":
+        elif member.status == "queued" and member.started_at and member.slot != "waiting" and not member.awaits_setting:
             if sharing.may_work(member):
                 executions.notify(member.run_id)
             elif child := sharing.break_deadlock(member):
