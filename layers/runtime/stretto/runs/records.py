@@ -70,6 +70,12 @@ class Run:
     request_hash: str | None = None
     rerun_of: str | None = None
     latest_rerun_id: str | None = None
+    # Of the project that first worked on it, or else accepted it.
+    release: str | None = None
+    git_commit: str | None = None
+    # See `findings` and `previews`.
+    has_errors: bool = False
+    input_preview: str | None = None
     # See `labels`.
     labels: str | None = None
     # The id of the key or person that started it, or its root, through the API.
