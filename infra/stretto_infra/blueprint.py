@@ -103,7 +103,7 @@ _RESULTS = (Resource.RUNS_TABLE, Resource.BUCKET, Resource.OUTBOUND_QUEUE)
 _CONNECTIONS = (Resource.WEBSOCKET_API, Resource.SCHEDULE_GROUP)
 FUNCTIONS = (
     Function("trigger", GATEWAY_SECONDS, (*_INTAKE, Resource.WEBHOOK_SECRET)),
-    Function("api", GATEWAY_SECONDS, (*_JOURNALS, Resource.API_KEY)),
+    Function("api", GATEWAY_SECONDS, (*_JOURNALS, Resource.DATA_TABLE, Resource.API_KEY)),
     # Lambda requires a queue's consumer to end within the queue's visibility timeout.
     Function("gate", keys.MIN_VISIBILITY_SECONDS, _DISPATCH),
     Function(

@@ -221,7 +221,8 @@ def test_the_model_function_reaches_only_its_keys_its_log_its_pieces_and_bedrock
 
 
 def test_only_the_worker_reaches_the_model_and_the_projects_data_and_code(default):
-    assert who_may(default, "lambda:", "ModelAlias") == who_may(default, "", "DataTable") == {"worker"}
+    assert who_may(default, "lambda:", "ModelAlias") == who_may(default, "dynamodb:Put", "DataTable") == {"worker"}
+    assert who_may(default, "", "DataTable") == {"worker", "api"}
     functions = default.of_type("Lambda::Function")
     assert [name for name, function in functions.items() if "ProjectLayer" in str(function.get("Layers"))] == ["Worker"]
 

@@ -13,6 +13,8 @@ from stretto.models import deltas
 from stretto.runs import unredacted
 from stretto_infra import blueprint
 
+Conditions = dict[str, dict[str, str | list[str]]]
+
 
 @dataclass(frozen=True)
 class Grant:
@@ -21,7 +23,7 @@ class Grant:
     actions: tuple[str, ...]
     # Filled in with the resource's `arn` and `id`, and the stack's `partition`, `region`, `account` and name.
     on: tuple[str, ...] = ("{arn}",)
-    conditions: dict[str, dict[str, str]] | None = None
+    conditions: Conditions | None = None
 
 
 def _table(table: Resource, *calls: str) -> Grant:
@@ -31,7 +33,7 @@ def _table(table: Resource, *calls: str) -> Grant:
 
 def _items(prefix: str, *calls: str) -> Grant:
     """Grant calls on those items of the Runs table whose partition key has the prefix."""
-    only = {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": f"{prefix}*"}}
+    only: Conditions = {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": f"{prefix}*"}}
     return replace(_table(Resource.RUNS_TABLE, *calls), conditions=only)
 
 
@@ -45,7 +47,7 @@ def _secret(secret: Resource) -> Grant:
 
 def _marketplace(service: str, *calls: str) -> Grant:
     """Allow Marketplace calls through Bedrock: a third party's model subscribes the account on its first call."""
-    through_it = {"StringEquals": {"aws:CalledViaLast": f"{service}.amazonaws.com"}}
+    through_it: Conditions = {"StringEquals": {"aws:CalledViaLast": f"{service}.amazonaws.com"}}
     return Grant(None, tuple(f"aws-marketplace:{call}" for call in calls), ("*",), through_it)
 
 
@@ -99,6 +101,15 @@ _DISPATCH = (_RUNS, _START, _WAKE, _KEYS)
 _INTAKE = (*_DISPATCH, *_STORE_UNREDACTED, _LARGE_VALUES, Grant(Resource.OUTBOUND_QUEUE, ("sqs:SendMessage",)))
 _WEBHOOKS = (*_INTAKE, _TRANSFERS, _secret(Resource.WEBHOOK_SECRET))
 _JOURNALS = (*_INTAKE, _LIST_OBJECTS, _UNSCHEDULE, _secret(Resource.SEALING_KEY))
+# The database's and retrieval's items, and no others of the table, such as files.
+_BROWSED = ["collections", "collection#*", "db#*", "index#*", "retrieval#namespaces", "retrieval#entries#*"]
+_BROWSE_DATA = (
+    replace(
+        _table(Resource.DATA_TABLE, "GetItem", "BatchGetItem", "Query"),
+        conditions={"ForAllValues:StringLike": {"dynamodb:LeadingKeys": _BROWSED}},
+    ),
+    Grant(Resource.BUCKET, ("s3:GetObject",), (f"{{arn}}/{blobs.DATA_PREFIX}retrieval/*",)),
+)
 _BROWSER_CALLS = ("StartBrowserSession", "GetBrowserSession", "StopBrowserSession")
 _CONNECTIONS = (
     Grant(
@@ -113,6 +124,7 @@ _CONNECTIONS = (
 GRANTS: dict[str, tuple[Grant, ...]] = {
     "trigger": _WEBHOOKS,
     "api": (
+        *_BROWSE_DATA,
         *(*_JOURNALS, _RUNS_BY_INDEX),
         *(_TRANSFERS, _secret(Resource.API_KEY)),
         Grant(Resource.BUCKET, ("s3:DeleteObject",), (f"{{arn}}/{blobs.RUNS_PREFIX}*", f"{{arn}}/{storage.PREFIX}*")),

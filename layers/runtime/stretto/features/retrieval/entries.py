@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 from stretto.base.errors import InvalidInput
@@ -81,6 +82,21 @@ def counts(root: Path) -> Iterator[tuple[str, int]]:
     for item in DATA.query("pk = :pk AND begins_with(sk, :root)", pk=_NAMESPACES, root=_count_key(root)):
         if item["entries"]:
             yield item["sk"].strip("."), item["entries"]
+
+
+def starting_with(namespace: str, prefix: str, after: str | None) -> Iterator[Entry]:
+    return map(_entry, _from(_ENTRIES + namespace, prefix, after))
+
+
+def counts_starting_with(prefix: str, after: str | None) -> Iterator[tuple[str, str, int]]:
+    """Yield the position, name and count of each namespace, also of one that has become empty."""
+    return ((item["sk"], item["sk"].strip("."), item["entries"]) for item in _from(_NAMESPACES, f".{prefix}", after))
+
+
+def _from(partition: str, prefix: str, after: str | None) -> Iterator[Item]:
+    start = max(prefix, f"{after}\0" if after else "")
+    items = DATA.query("pk = :pk AND sk >= :start" if start else "pk = :pk", pk=partition, start=start, page_size=50)
+    return takewhile(lambda item: item["sk"].startswith(prefix), items)
 
 
 def recount(namespace: str, change: int) -> Write:
