@@ -13,14 +13,14 @@ from aws_lambda_powertools.utilities.data_classes.common import BaseProxyEvent
 from stretto.base import jsontext
 from stretto.base.errors import Conflict, InvalidInput, NotFound
 from stretto.cloud import dynamo
-from stretto.cloud.dynamo import RUNS, Item
+from stretto.cloud.dynamo import RUNS, Item, Write
 from stretto.connectors import delivery, health, kind, outbox
 from stretto.connectors.kind import Kind
 from stretto.connectors.starting import IS_SAMPLE, start_runs
 from stretto.http.inputs import Input, Paged, Query
 from stretto.http.routing import Json, Request, Routes, Shape, page_of
 from stretto.project.compiled.connector_manifest import deployed
-from stretto.runs import records
+from stretto.runs import audit, records
 from stretto.runs.journal.state import iso, token_usage
 
 # The list counts no further, so that it stays quick.
@@ -63,25 +63,29 @@ class SetAside(Shape):
     can_retry: bool
 
 
-@routes.add("GET /v1/connectors", "runs:read", page_of(ConnectorState), query=Query)
+@routes.add("GET /v1/connectors", "project:read", page_of(ConnectorState), query=Query, scoped=True)
 def list_connectors(request: Request) -> Json:
     stack_url = _stack_url(request.event)
-    return {"data": [_state(kind.of(connector), stack_url) for connector in deployed()], "next_page": None}
+    connectors = [connector for connector in map(kind.of, deployed()) if _is_in_reach(request, connector)]
+    return {"data": [_state(connector, stack_url) for connector in connectors], "next_page": None}
 
 
-@routes.add("POST /v1/connectors/{key}/samples", "runs:start", SampleSent, status=202, body=Sample)
+@routes.add("POST /v1/connectors/{key}/samples", "runs:control", SampleSent, status=202, body=Sample, scoped=True)
 def send_sample(request: Request, key: str) -> Json:
-    connector, payload = _connector(key), request.body.payload
+    connector, payload = _connector(request, key), request.body.payload
     if connector.mode == "outbound":
-        return {"run_ids": [], "delivery_id": _post_sample(connector, payload)}
+        return {"run_ids": [], "delivery_id": _post_sample(request, connector, payload)}
     if connector.takes_calls or connector.takes_one_agent:
         raise InvalidInput(f"A {connector.type} connector needs a client at the other end, so it takes no sample")
-    runs = start_runs(connector, connector.sample() if payload is None else payload, [], reply_to={IS_SAMPLE: True})
+    payload = connector.sample() if payload is None else payload
+    audit.record(request.principal.name, "connector.sample", key)
+    runs = start_runs(connector, payload, [], reply_to={IS_SAMPLE: True}, started_by=request.principal.id)
     return {"run_ids": [run.run_id for run in runs], "delivery_id": None}
 
 
-@routes.add("GET /v1/connectors/{key}/set-aside", "runs:read", page_of(SetAside), query=Paged)
+@routes.add("GET /v1/connectors/{key}/set-aside", "project:read", page_of(SetAside), query=Paged, scoped=True)
 def list_set_aside(request: Request, key: str) -> Json:
+    _require_reach(request, key)
     limit = request.query.limit
     found = [
         _view(item) for item in islice(health.set_aside_by(key[:100], (request.query.page or "")[:100]), limit + 1)
@@ -89,28 +93,42 @@ def list_set_aside(request: Request, key: str) -> Json:
     return {"data": found[:limit], "next_page": found[limit - 1]["id"] if found[limit:] else None}
 
 
-@routes.add("POST /v1/connectors/{key}/set-aside/{id}/retry", "runs:control", SetAside, status=202)
-def retry_set_aside(_: Request, key: str, identifier: str) -> Json:
-    item = _set_aside(key, identifier)
+@routes.add("POST /v1/connectors/{key}/set-aside/{id}/retry", "runs:control", SetAside, status=202, scoped=True)
+def retry_set_aside(request: Request, key: str, identifier: str) -> Json:
+    item = _set_aside(request, key, identifier)
     if "message" not in item:
         raise Conflict("This event could not be read, so there is nothing to retry. Have it sent again.")
     if item.get("run_id") and not records.find(item["run_id"]):
         raise Conflict("Its run has been erased, so there is nothing left to send. Dismiss it.")
+    audit.record(request.principal.name, "set_aside.retry", f"{key}/{identifier}")
     delivery.forget_unknown_outcomes(identifier)
     # With the same suffix, SQS drops the message of a second click.
     outbox.post(json.loads(item["message"]), identifier, attempt=f"-{item['at']}")
     return _remove(item)
 
 
-@routes.add("DELETE /v1/connectors/{key}/set-aside/{id}", "runs:control", SetAside)
-def dismiss_set_aside(_: Request, key: str, identifier: str) -> Json:
-    return _remove(_set_aside(key, identifier))
+@routes.add("DELETE /v1/connectors/{key}/set-aside/{id}", "runs:control", SetAside, scoped=True)
+def dismiss_set_aside(request: Request, key: str, identifier: str) -> Json:
+    item = _set_aside(request, key, identifier)
+    return _remove(item, audit.entry(request.principal.name, "set_aside.dismiss", f"{key}/{identifier}"))
 
 
-def _connector(key: str) -> Kind:
-    if connector := kind.find(key):
+def _connector(request: Request, key: str) -> Kind:
+    if (connector := kind.find(key)) and _is_in_reach(request, connector):
         return connector
     raise NotFound(f"There is no connector {key[:100]!r}")
+
+
+def _is_in_reach(request: Request, connector: Kind) -> bool:
+    """Whether the principal reaches all of its agents, since its errors and samples concern them all."""
+    principal = request.principal
+    return not principal.is_limited or (bool(connector.agents) and all(map(principal.reaches, connector.agents)))
+
+
+def _require_reach(request: Request, key: str) -> None:
+    # Others can still see what a removed connector has set aside.
+    if request.principal.is_limited:
+        _connector(request, key)
 
 
 def _stack_url(event: BaseProxyEvent) -> str:
@@ -133,7 +151,7 @@ def _state(connector: Kind, stack_url: str) -> Json:
     }
 
 
-def _post_sample(connector: Kind, output: Any) -> str:
+def _post_sample(request: Request, connector: Kind, output: Any) -> str:
     """Queue the result of a run that never was."""
     identifier, now = str(uuid.uuid4()), iso(time.time())
     output = "This is a sample message from Stretto." if output is None else output
@@ -141,19 +159,21 @@ def _post_sample(connector: Kind, output: Any) -> str:
         raise InvalidInput(f"An outbound sample can be {MAX_OUTBOUND_SAMPLE_BYTES:,} bytes")
     result = {"run_id": identifier, "agent_name": connector.agents[0], "status": "completed", "output": output}
     result |= {"error": None, "started_at": now, "ended_at": now, "token_usage": token_usage(0, 0)}
+    audit.record(request.principal.name, "connector.sample", connector.key)
     outbox.post({"format": 2, "connector": connector.key, "id": identifier, "data": result}, identifier)
     return identifier
 
 
-def _set_aside(key: str, identifier: str) -> Item:
+def _set_aside(request: Request, key: str, identifier: str) -> Item:
+    _require_reach(request, key)
     if item := RUNS.get(health.aside_key(key[:100], identifier[:100])):
         return item
     raise NotFound(f"{key[:100]!r} has set nothing aside as {identifier[:100]!r}")
 
 
-def _remove(item: Item) -> Json:
+def _remove(item: Item, *companions: Write) -> Json:
     # Unless a retry has failed already, and set it aside anew.
-    dynamo.apply_if_possible(RUNS.delete({"pk": item["pk"], "sk": item["sk"]}, "#at = :at", at=item["at"]))
+    dynamo.apply_if_possible(RUNS.delete({"pk": item["pk"], "sk": item["sk"]}, "#at = :at", at=item["at"]), *companions)
     return _view(item)
 
 

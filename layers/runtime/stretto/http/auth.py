@@ -14,15 +14,15 @@ from stretto.runs.records import Run
 Permission = Literal[
     "public",
     "identity:read",  # Who the credential's holder is. Every role has it.
-    "project:read",  # Also saved agents and environments.
+    "project:read",  # Also saved agents, environments and connectors.
     "agents:write",  # Saved agents and environments.
     "runs:start",
     "runs:read",
-    "runs:control",  # Cancel and rerun.
+    "runs:control",  # Cancel, rerun, and operate connectors.
     "approvals:read",
     "approvals:decide",
     "sessions:read",  # Also conversations.
-    "sessions:write",  # Includes confirming a session's tool calls, which decides their approvals.
+    "sessions:write",  # Confirming a session's tool call also takes approvals:decide.
     "data:read",  # The database and retrieval.
     "data:erase",
     "usage:read",  # Also budgets.
@@ -40,6 +40,8 @@ ROLES: dict[Role, set[Permission]] = {
     # It reads only the runs that it started.
     "caller": {"runs:start", "runs:read"},
 }
+# What these allow belongs to no one agent, or would lead to others, so a limit to agents takes them away.
+_STAGE_WIDE: set[Permission] = {"agents:write", "data:read", "keys:manage", "audit:read"}
 
 # Of a response. It carries the credential that an open chat gives a new visitor.
 VISITOR_HEADER = "Stretto-Visitor"
@@ -64,7 +66,9 @@ class Principal(NamedTuple):
     @classmethod
     def of(cls, name: str, role: Role, id: str, agents: Iterable[str] | None = None) -> "Principal":
         permissions: frozenset[Permission] = frozenset({*ROLES[role], "identity:read"})
-        return cls(name, permissions, role, id, None if agents is None else frozenset(agents))
+        if agents is None:
+            return cls(name, permissions, role, id)
+        return cls(name, permissions - _STAGE_WIDE, role, id, frozenset(agents))
 
     @property
     def is_limited(self) -> bool:
@@ -76,6 +80,11 @@ class Principal(NamedTuple):
 
     def sees(self, run: Run) -> bool:
         return self.reaches(run.agent_name) and (self.role != "caller" or run.started_by == self.id)
+
+    def require_agent(self, agent: str) -> None:
+        """Refuse an agent that is out of reach, whether or not it exists."""
+        if not self.reaches(agent):
+            raise Forbidden(f"{self.name} is limited to other agents than {agent[:100]!r}")
 
     def require(self, permission: Permission | None) -> None:
         if permission is None:

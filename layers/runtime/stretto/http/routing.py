@@ -81,7 +81,10 @@ class Request:
 
     @property
     def idempotency_key(self) -> str | None:
-        return payloads.idempotency_key(self.event)
+        """The header's key. A limited principal has keys of its own, so a repeat never finds another's work."""
+        key = payloads.idempotency_key(self.event)
+        # No header can hold a line break.
+        return f"{self.principal.id}\n{key}" if key and self.principal.is_limited else key
 
 
 class Routes(list[Route]):

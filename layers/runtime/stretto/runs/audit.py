@@ -20,6 +20,11 @@ def entry(actor: str, action: str, target: str) -> Write:
     return RUNS.put({**key, "at": at, "actor": actor, "action": action, "target": target})
 
 
+def entries(actor: str | None, action: str, target: str) -> list[Write]:
+    """Return `entry` in a list, or nothing for a change that Stretto makes by itself, which has no actor."""
+    return [entry(actor, action, target)] if actor else []
+
+
 def record(actor: str, action: str, target: str) -> None:
     """Log a change that takes several writes. Call it before the first, so that a crash cannot hide who began it."""
     dynamo.apply(entry(actor, action, target))
@@ -28,14 +33,14 @@ def record(actor: str, action: str, target: str) -> None:
 def newest(page: str | None, limit: int, **wanted: str | None) -> tuple[list[Item], str | None]:
     """Return a page of the entries whose fields have the wanted values, and the cursor of the next."""
     listing.check_cursor(page, r"\d{10}\.\d{6}_[0-9a-f]{32}")
-    entries = RUNS.query(
+    items = RUNS.query(
         "pk = :pk AND sk < :cursor", newest_first=True, page_size=limit + 1, pk=PARTITION, cursor=page or "~"
     )
     found: list[Item] = []
-    for item in islice(entries, MAX_SEARCHED):
+    for item in islice(items, MAX_SEARCHED):
         if all(value in (None, item[name]) for name, value in wanted.items()):
             if len(found) == limit:
                 return found, page
             found.append(item)
         page = item["sk"]
-    return found, page if next(entries, None) else None
+    return found, page if next(items, None) else None

@@ -6,23 +6,25 @@ from itertools import groupby
 
 from stretto.base.errors import Conflict, InvalidInput
 from stretto.features.sessions import answers, changes, inbox, log, stored, threads, turns
-from stretto.features.sessions.answers import Answer
+from stretto.features.sessions.answers import Answer, Decider
 from stretto.features.sessions.changes import Change
 from stretto.features.sessions.stored import Head, Thread
 from stretto.features.sessions.wire import bodies
 from stretto.features.sessions.wire.bodies import Json
 from stretto.features.sessions.wire.event_bodies import Confirmation, CustomResult, Events, Interrupt, Message
-from stretto.runs import executions, records
+from stretto.runs import audit, executions, records
 from stretto.runs.journal.journal import Journal, amend
 from stretto.runs.scheduling import dispatch
 
 Received = Message | Interrupt | Answer
 
 
-def send(session_id: str, body: Json, idempotency_key: str | None) -> Json:
+def send(session_id: str, body: Json, idempotency_key: str | None, by: str, decider: Decider) -> Json:
     head = Head.read(session_id)
     given = bodies.read(Events, body).events
-    received = [answers.route(session_id, e) if isinstance(e, Confirmation | CustomResult) else e for e in given]
+    received = [
+        answers.route(session_id, e, decider) if isinstance(e, Confirmation | CustomResult) else e for e in given
+    ]
     # With a key, a repeated request finds its own events.
     seed = idempotency_key or stored.new_id("request")
     ids = [stored.new_id("sevt", session_id, seed, index) for index in range(len(received))]
@@ -45,7 +47,7 @@ def send(session_id: str, body: Json, idempotency_key: str | None) -> Json:
                     answered.add(event.run_id)
                     continue
                 if isinstance(event, Interrupt) and not done[index]:
-                    stopped += _interrupt(session_id, ids[index], event)
+                    stopped += _interrupt(session_id, ids[index], event, by)
                 data.append(done[index] or log.find(head, ids[index]) or {})
     finally:
         # Last, so that a message which follows an interrupt finds the turn still there, and the session never idles.
@@ -108,7 +110,7 @@ def _require_open(head: Head) -> None:
         raise InvalidInput(f"The session {head.id} is archived")
 
 
-def _interrupt(session_id: str, event_id: str, event: Interrupt) -> list[str]:
+def _interrupt(session_id: str, event_id: str, event: Interrupt, by: str) -> list[str]:
     stopped: list[str] = []
 
     def decide(change: Change) -> None:
@@ -118,6 +120,8 @@ def _interrupt(session_id: str, event_id: str, event: Interrupt) -> list[str]:
         change.emit(only or change.head.primary, {"type": "user.interrupt"}, event_id, shared=True)
         chosen = [thread for thread in threads.busy(change) if only in (None, thread.id)]
         stopped[:] = threads.interrupt(change, chosen)
+        if stopped:
+            change.writes.append(audit.entry(by, "session.interrupt", session_id))
         for thread in chosen:
             # A blocked thread runs again in order to stop. An event for each would not fit into the transaction.
             change.set_busy(thread, [], quietly=True)

@@ -30,13 +30,15 @@ def service_url() -> str | None:
     return os.environ.get(URL_VARIABLE)
 
 
-def dial(agent: str, payload: Any, run_id: str | None = None, connector_id: str | None = None) -> Invitation:
+def dial(
+    agent: str, payload: Any, run_id: str | None = None, connector_id: str | None = None, **fields: Any
+) -> Invitation:
     """Start a call. Raises Conflict if the agent is busy, since nobody would wait in a silent queue."""
     if not arrival.rules(agent).is_voice:
         raise InvalidInput(f"'{agent}' has no voice_config, so it takes no calls")
     if not (url := service_url()):
         raise InvalidInput("This stack has no voice service. Calls need `stretto dev` or a deployed stage.")
-    run = intake.submit(payloads.store(agent, payload, run_id, connector_id=connector_id, is_call=True))
+    run = intake.submit(payloads.store(agent, payload, run_id, connector_id=connector_id, is_call=True, **fields))
     logger.info("Call accepted", extra={"run_id": run.run_id, "agent_name": agent})
     # A slot that came through the slot queue is only on the stored record.
     if run.slot != "held" and records.load(run.run_id).slot != "held":

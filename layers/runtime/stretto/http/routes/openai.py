@@ -41,15 +41,23 @@ class ChatCompletion(Shape):
     run_status: str
 
 
-@routes.add("GET /openai/v1/models", "project:read", Models, query=Query)
-def list_models(_: Request) -> Streamed:
+@routes.add("GET /openai/v1/models", "runs:read", Models, query=Query, scoped=True)
+def list_models(request: Request) -> Streamed:
     names = [agent.name for agent in manifest.index().agents if not arrival.rules(agent.name).is_voice]
-    models = [{"id": name, "object": "model", "created": 0, "owned_by": "stretto"} for name in names]
+    models = [
+        {"id": name, "object": "model", "created": 0, "owned_by": "stretto"}
+        for name in filter(request.principal.reaches, names)
+    ]
     return Streamed.whole(responses.answer({"object": "list", "data": models}))
 
 
 @routes.add(
-    "POST /openai/v1/chat/completions", "runs:start", ChatCompletion, body=ChatCompletionRequest, headers=IDEMPOTENT
+    "POST /openai/v1/chat/completions",
+    "runs:start",
+    ChatCompletion,
+    body=ChatCompletionRequest,
+    headers=IDEMPOTENT,
+    scoped=True,
 )
 def create_chat_completion(request: Request) -> Streamed:
     body = request.body

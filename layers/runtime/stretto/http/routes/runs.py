@@ -5,7 +5,8 @@ from typing import Any
 
 from pydantic import Field
 
-from stretto.base.errors import Conflict
+from stretto.base import trace_context
+from stretto.base.errors import Conflict, NotFound
 from stretto.cloud import aws_errors, dynamo
 from stretto.features.voice import dialing
 from stretto.http import payloads, responses
@@ -14,7 +15,7 @@ from stretto.http.routes.run_objects import Run
 from stretto.http.routing import IDEMPOTENT, Json, Request, Routes, Shape
 from stretto.project.compiled import manifest
 from stretto.project.schema import arrival
-from stretto.runs import intake, records
+from stretto.runs import audit, intake, records
 from stretto.runs.conversations import conversation
 from stretto.runs.ending import control
 from stretto.runs.journal.journal import Journal
@@ -47,34 +48,39 @@ class Invitation(Shape):
     token: str
 
 
-@routes.add("POST /v1/runs", "runs:start", Run, status=202, body=NewRun, headers=IDEMPOTENT)
+@routes.add("POST /v1/runs", "runs:start", Run, status=202, body=NewRun, headers=IDEMPOTENT, scoped=True)
 def create_run(request: Request) -> Json:
     body = request.body
     details = records.watched() if body.stream else {}
     if body.thread:
-        details |= {"history_from": "thread", "session_id": records.derived_id("thread", body.agent, body.thread)}
+        # A caller's threads are its own. The other roles may read every history of the agent anyway.
+        owner = [str(request.principal.id)] if request.principal.role == "caller" else []
+        thread_id = records.derived_id("thread", body.agent, body.thread, *owner)
+        details |= {"history_from": "thread", "session_id": thread_id}
     return _view(start(request, body.agent, body.payload, **details))
 
 
-@routes.add("POST /v1/calls", "runs:start", Invitation, status=201, body=NewCall)
+@routes.add("POST /v1/calls", "runs:start", Invitation, status=201, body=NewCall, scoped=True)
 def create_call(request: Request) -> Json:
-    return vars(dialing.dial(request.body.agent, request.body.payload))
+    request.principal.require_agent(request.body.agent)
+    return vars(dialing.dial(request.body.agent, request.body.payload, **_origin(request)))
 
 
-@routes.add("GET /v1/runs/{run_id}", "runs:read", Run)
-def get_run(_: Request, run_id: str) -> Json:
-    return _view(records.load(run_id))
+@routes.add("GET /v1/runs/{run_id}", "runs:read", Run, scoped=True)
+def get_run(request: Request, run_id: str) -> Json:
+    return _view(load(request, run_id))
 
 
-@routes.add("POST /v1/runs/{run_id}/cancel", "runs:control", Run)
-def cancel_run(_: Request, run_id: str) -> Json:
+@routes.add("POST /v1/runs/{run_id}/cancel", "runs:control", Run, scoped=True)
+def cancel_run(request: Request, run_id: str) -> Json:
+    load(request, run_id)
     control.cancel(run_id, "Cancelled through the API")
     return _view(records.wait_for_end(run_id, CANCEL_WAIT_SECONDS))
 
 
-@routes.add("POST /v1/runs/{run_id}/rerun", "runs:control", Run, status=202, headers=IDEMPOTENT)
+@routes.add("POST /v1/runs/{run_id}/rerun", "runs:control", Run, status=202, headers=IDEMPOTENT, scoped=True)
 def rerun(request: Request, run_id: str) -> Json:
-    original = records.load(run_id)
+    original = load(request, run_id)
     if original.thread_of:
         raise Conflict("This run is a turn in a session. Send the session a message instead.")
     if not original.finished:
@@ -104,13 +110,26 @@ def rerun(request: Request, run_id: str) -> Json:
 
 
 def start(request: Request, agent: str, payload: Any, **details: Any) -> records.Run:
+    request.principal.require_agent(agent)
     manifest.agent(agent)
-    details["started_by"] = request.principal.id
-    if not (key := request.idempotency_key):
-        return intake.submit(store(agent, payload, **details))
-    run_id = records.derived_id("api", request.event.path, key)
-    new = store(agent, payload, run_id, request_hash=payloads.request_hash(key, [agent, payload]), **details)
-    return intake.submit_once(new)
+    if key := request.idempotency_key:
+        details["run_id"] = records.derived_id("api", request.event.path, key)
+        details["request_hash"] = payloads.request_hash(key, [agent, payload])
+    new = store(agent, payload, **details, **_origin(request))
+    if new.run.rerun_of and not (key and records.find(new.run.run_id)):
+        audit.record(request.principal.name, "run.rerun", new.run.rerun_of)
+    return intake.submit_once(new) if key else intake.submit(new)
+
+
+def load(request: Request, run_id: str) -> records.Run:
+    """Return the run. One that the principal may not see gets the same answer as one that does not exist."""
+    if (run := records.find(run_id)) and request.principal.sees(run):
+        return run
+    raise NotFound(f"There is no run {run_id[:100]!r}")
+
+
+def _origin(request: Request) -> Json:
+    return {"started_by": request.principal.id, "traceparent": trace_context.parent_of(request.event.headers)}
 
 
 def _view(run: records.Run) -> Json:
