@@ -115,6 +115,8 @@ class Run:
     interrupted: bool = False
     # See `notifications`.
     unannounced: str | None = None
+    # Each `<approval id> <connector>` that was told of an approval, and must still be told how it ended.
+    announced: set[str] | None = None
     # See `erasure`.
     erasing: bool = False
     # Replaces the agent's own `session`. "thread": the conversation `session_id`, which the connector chose.
