@@ -10,7 +10,7 @@ from stretto.features.sessions import changes, log, sessions, stored
 from stretto.features.sessions.stored import Head, Thread
 from stretto.features.sessions.wire.bodies import Json
 from stretto.features.workspace import storage
-from stretto.runs import records, unredacted
+from stretto.runs import audit, records, unredacted
 from stretto.runs.conversations import conversation as histories
 from stretto.runs.ending import control, erasure
 from stretto.runs.journal.journal import Journal
@@ -19,12 +19,17 @@ from stretto.runs.records import Run
 _SECONDS = 20
 
 
-def delete(session_id: str) -> Json:
+def delete(session_id: str, by: str | None = None) -> Json:
     """Hide the session at once, then delete its data. If that is cut short, repeating the request finishes it."""
     deadline = time.monotonic() + _SECONDS
+
+    def hide(change: changes.Change) -> None:
+        change.head.deleted = True
+        change.writes += audit.entries(by, "session.delete", session_id)
+
     if not Head.read(session_id, even_deleted=True).deleted:
         sessions.archive(session_id)
-        changes.apply(session_id, lambda change: setattr(change.head, "deleted", True))
+        changes.apply(session_id, hide)
     for thread in stored.threads_of(session_id):
         _delete_thread(session_id, thread, deadline)
     storage.delete(session_id)

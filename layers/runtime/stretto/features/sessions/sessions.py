@@ -1,7 +1,7 @@
 """Creates, updates, archives and lists sessions, and builds the API's session and thread objects."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Annotated, Literal, get_args
 
@@ -19,7 +19,7 @@ from stretto.features.sessions.wire import bodies, paging
 from stretto.features.sessions.wire.bodies import Body, Id, Json, Metadata, Unsupported
 from stretto.features.sessions.wire.event_bodies import MAX_MESSAGES, Message
 from stretto.features.sessions.wire.paging import TimeRange
-from stretto.runs import listing, records
+from stretto.runs import audit, listing, records
 from stretto.runs.journal.state import iso
 
 Status = Literal["idle", "running", "rescheduling", "terminated"]
@@ -93,7 +93,7 @@ def create(body: Json, idempotency_key: str | None) -> Json:
     return view(changes.apply(head, decide).head)
 
 
-def update(session_id: str, body: Json) -> Json:
+def update(session_id: str, body: Json, by: str) -> Json:
     def decide(change: Change) -> None:
         details = Details.read(session_id)
         before = {"title": details.title, "metadata": details.metadata}
@@ -102,13 +102,13 @@ def update(session_id: str, body: Json) -> Json:
             if change.head.archived_at:
                 raise InvalidInput(f"The session {session_id} is archived")
             vars(details).update(labels)
-            change.writes.append(details.saved(session_id))
+            change.writes += [details.saved(session_id), audit.entry(by, "session.update", session_id)]
             change.emit(change.head.primary, {"type": "session.updated", **changed})
 
     return view(changes.apply(session_id, decide).head)
 
 
-def archive(session_id: str) -> Head:
+def archive(session_id: str, by: str | None = None) -> Head:
     """Archive a session that is not running, and cancel the turns that wait for an answer."""
     stopped: list[str] = []
 
@@ -119,6 +119,7 @@ def archive(session_id: str) -> Head:
         if not head.archived_at:
             stopped[:] = threads.interrupt(change, threads.busy(change))
             head.archived_at = change.now
+            change.writes += audit.entries(by, "session.archive", session_id)
             change.emit(head.primary, {"type": "session.status_terminated"})
 
     head = changes.apply(session_id, decide).head
@@ -180,13 +181,14 @@ def list_sessions(
     agent_version: int | None,
     statuses: Sequence[str],
     order: str,
+    reaches: Callable[[str], bool],
 ) -> Json:
     listing.check_agent_name(agent_id)
 
     def shown(item: Item) -> Json | None:
         head = Head.from_item(item)
         wanted = head.status in statuses and agent_version in (None, head.agent_version) and not head.deleted
-        hidden = head.archived_at and not include_archived
+        hidden = (head.archived_at and not include_archived) or not reaches(head.agent_id)
         return view(head) if wanted and not hidden and created.includes(head.created_at) else None
 
     backwards, oldest_first = (page or "").startswith(_BACKWARDS), order == "asc"

@@ -10,7 +10,7 @@ from stretto.features.sessions.saved import rosters
 from stretto.features.sessions.stored import Details, Head, Thread
 from stretto.features.sessions.wire import blocks
 from stretto.features.sessions.wire.bodies import Json
-from stretto.runs import executions, listing, records
+from stretto.runs import audit, executions, listing, records
 from stretto.runs.ending import control
 from stretto.runs.records import Run
 from stretto.runs.scheduling import dispatch
@@ -100,7 +100,7 @@ def cancel(run_ids: Iterable[str]) -> None:
             control.cancel(run_id, control.INTERRUPTED)
 
 
-def archive(session_id: str, thread_id: str) -> None:
+def archive(session_id: str, thread_id: str, by: str) -> None:
     stopped: list[str] = []
 
     def decide(change: Change) -> None:
@@ -115,6 +115,7 @@ def archive(session_id: str, thread_id: str) -> None:
             thread.archived_at, head.open_threads = change.now, head.open_threads - 1
             change.announce(thread, "terminated")
             del head.newest[thread_id]
+            change.writes.append(audit.entry(by, "thread.archive", f"{session_id}/{thread_id}"))
 
     changes.apply(session_id, decide)
     cancel(stopped)

@@ -55,6 +55,6 @@ def get_agent_session(_: Request, session_id: str) -> Json:
 
 
 @routes.add("DELETE /v1/agent-sessions/{session_id}", "data:erase", DeletedAgentSession)
-def delete_agent_session(_: Request, session_id: str) -> Json:
-    conversation.delete(session_id)
+def delete_agent_session(request: Request, session_id: str) -> Json:
+    conversation.delete(session_id, request.principal.name)
     return {"session_id": session_id, "deleted": True}

@@ -74,7 +74,7 @@ def get_run(request: Request, run_id: str) -> Json:
 @routes.add("POST /v1/runs/{run_id}/cancel", "runs:control", Run, scoped=True)
 def cancel_run(request: Request, run_id: str) -> Json:
     load(request, run_id)
-    control.cancel(run_id, "Cancelled through the API")
+    control.cancel(run_id, "Cancelled through the API", request.principal.name)
     return _view(records.wait_for_end(run_id, CANCEL_WAIT_SECONDS))
 
 

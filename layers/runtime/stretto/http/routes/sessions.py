@@ -49,12 +49,12 @@ def _add_in_session(
 
 @_add("POST /v1/agents", "agents:write", Agent, body=objects.Definition)
 def create_agent(request: Request) -> Json:
-    return agents.create(request.json)
+    return agents.create(request.json, request.principal.name)
 
 
-@_add("GET /v1/agents", "project:read", page_of(Agent), query=queries.AgentsQuery)
+@_add("GET /v1/agents", "project:read", page_of(Agent), query=queries.AgentsQuery, scoped=True)
 def list_agents(request: Request) -> Json:
-    return agents.list_agents(**request.query.arguments())
+    return agents.list_agents(**request.query.arguments(), reaches=request.principal.reaches)
 
 
 @_add(f"GET {_AGENT}", "project:read", Agent, query=queries.VersionQuery, scoped=True)
@@ -65,12 +65,12 @@ def get_agent(request: Request, agent_id: str) -> Json:
 
 @_add(f"POST {_AGENT}", "agents:write", Agent, body=objects.AgentPatch)
 def update_agent(request: Request, agent_id: str) -> Json:
-    return agents.update(agent_id, request.json)
+    return agents.update(agent_id, request.json, request.principal.name)
 
 
 @_add(f"POST {_AGENT}/archive", "agents:write", Agent)
-def archive_agent(_: Request, agent_id: str) -> Json:
-    return agents.archive(agent_id)
+def archive_agent(request: Request, agent_id: str) -> Json:
+    return agents.archive(agent_id, request.principal.name)
 
 
 @_add(f"GET {_AGENT}/versions", "project:read", page_of(Agent), query=queries.VersionsQuery, scoped=True)
@@ -81,7 +81,7 @@ def list_agent_versions(request: Request, agent_id: str) -> Json:
 
 @_add("POST /v1/environments", "agents:write", SavedEnvironment, body=environments.Environment)
 def create_environment(request: Request) -> Json:
-    return environments.create(request.json)
+    return environments.create(request.json, request.principal.name)
 
 
 @_add("GET /v1/environments", "project:read", page_of(SavedEnvironment), query=queries.EnvironmentsQuery)
@@ -96,17 +96,17 @@ def get_environment(_: Request, environment_id: str) -> Json:
 
 @_add(f"POST {_ENVIRONMENT}", "agents:write", SavedEnvironment, body=objects.EnvironmentPatch)
 def update_environment(request: Request, environment_id: str) -> Json:
-    return environments.update(environment_id, request.json)
+    return environments.update(environment_id, request.json, request.principal.name)
 
 
 @_add(f"POST {_ENVIRONMENT}/archive", "agents:write", SavedEnvironment)
-def archive_environment(_: Request, environment_id: str) -> Json:
-    return environments.archive(environment_id)
+def archive_environment(request: Request, environment_id: str) -> Json:
+    return environments.archive(environment_id, request.principal.name)
 
 
 @_add(f"DELETE {_ENVIRONMENT}", "agents:write", Deleted)
-def delete_environment(_: Request, environment_id: str) -> Json:
-    return environments.delete(environment_id)
+def delete_environment(request: Request, environment_id: str) -> Json:
+    return environments.delete(environment_id, request.principal.name)
 
 
 @_add("POST /v1/sessions", "sessions:write", Session, body=sessions.NewSession, headers=IDEMPOTENT, scoped=True)
@@ -115,9 +115,9 @@ def create_session(request: Request) -> Json:
     return sessions.create(request.json, request.idempotency_key)
 
 
-@_add("GET /v1/sessions", "sessions:read", page_of(Session), query=queries.SessionsQuery)
+@_add("GET /v1/sessions", "sessions:read", page_of(Session), query=queries.SessionsQuery, scoped=True)
 def list_sessions(request: Request) -> Json:
-    return sessions.list_sessions(**request.query.arguments())
+    return sessions.list_sessions(**request.query.arguments(), reaches=request.principal.reaches)
 
 
 @_add_in_session(f"GET {_SESSION}", "sessions:read", Session)
@@ -127,17 +127,17 @@ def get_session(_: Request, session_id: str) -> Json:
 
 @_add_in_session(f"POST {_SESSION}", "sessions:write", Session, body=objects.SessionPatch)
 def update_session(request: Request, session_id: str) -> Json:
-    return sessions.update(session_id, request.json)
+    return sessions.update(session_id, request.json, request.principal.name)
 
 
 @_add_in_session(f"POST {_SESSION}/archive", "sessions:write", Session)
-def archive_session(_: Request, session_id: str) -> Json:
-    return sessions.view(sessions.archive(session_id))
+def archive_session(request: Request, session_id: str) -> Json:
+    return sessions.view(sessions.archive(session_id, request.principal.name))
 
 
 @_add_in_session(f"DELETE {_SESSION}", "data:erase", Deleted)
-def delete_session(_: Request, session_id: str) -> Json:
-    return deletion.delete(session_id)
+def delete_session(request: Request, session_id: str) -> Json:
+    return deletion.delete(session_id, request.principal.name)
 
 
 @_add_in_session(f"POST {_SESSION}/events", "sessions:write", objects.SentEvents, body=Events, headers=IDEMPOTENT)
@@ -170,7 +170,7 @@ def get_thread(_: Request, session_id: str, thread_id: str) -> Json:
 
 @_add_in_session(f"POST {_THREAD}/archive", "sessions:write", Thread)
 def archive_thread(request: Request, session_id: str, thread_id: str) -> Json:
-    threads.archive(session_id, thread_id)
+    threads.archive(session_id, thread_id, request.principal.name)
     return get_thread(request, session_id, thread_id)
 
 

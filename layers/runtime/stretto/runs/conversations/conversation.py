@@ -17,7 +17,7 @@ from stretto.base.paths import MISSING, lookup
 from stretto.cloud import blobs, dynamo, sealing
 from stretto.cloud.dynamo import RUNS, Item, Write
 from stretto.project.schema.arrival import Rules
-from stretto.runs import listing, payloads, records
+from stretto.runs import audit, listing, payloads, records
 from stretto.runs.journal.state import iso
 from stretto.runs.records import Run
 
@@ -170,7 +170,7 @@ def inherit_objects(session_id: str, run_id: str) -> bool:
     )
 
 
-def delete(session_id: str) -> None:
+def delete(session_id: str, by: str | None = None) -> None:
     """Delete a conversation. If this is cut short, it is already empty, and a repeat removes the rest."""
     while True:
         head = Head.read(session_id[:100])
@@ -178,7 +178,8 @@ def delete(session_id: str) -> None:
             raise _not_found(session_id)
         if active := head.active_run or _interrupted_run(head.session_id):
             raise Conflict(f"Run {active} is using this session. Cancel it, or wait for it to end.")
-        if dynamo.apply_if_possible(head.update(emptied := head.emptied(), if_unchanged=True)):
+        logged = audit.entries(by, "conversation.delete", head.session_id)
+        if dynamo.apply_if_possible(head.update(emptied := head.emptied(), if_unchanged=True), *logged):
             break
     head.through, head.has_browser = emptied["through"], False
     purge(head)

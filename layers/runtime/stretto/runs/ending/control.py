@@ -9,7 +9,7 @@ from botocore.exceptions import ClientError
 from stretto.base import jsontext
 from stretto.base.seams import END_HOOKS
 from stretto.cloud import aws_errors, dynamo, outages
-from stretto.runs import approvals, executions, records, unredacted
+from stretto.runs import approvals, audit, executions, records, unredacted
 from stretto.runs.conversations import conversation, conversation_queue
 from stretto.runs.ending.hooks import Step, Tasks
 from stretto.runs.ending.outcome import note_end_unstarted
@@ -21,7 +21,7 @@ from stretto.runs.scheduling import dispatch, keys, schedules, slots
 INTERRUPTED = "Interrupted in its session"
 
 
-def cancel(run_id: str, reason: str) -> None:
+def cancel(run_id: str, reason: str, by: str | None = None) -> None:
     def request(journal: Journal) -> None:
         state = journal.state
         if journal.run.finished or state.outcome or state.cancel:
@@ -31,6 +31,7 @@ def cancel(run_id: str, reason: str) -> None:
         else:
             # No user code has run, so no worker has anything to stop or clean up.
             note_end_unstarted(journal, reason)
+        journal.attach(*audit.entries(by, "run.cancel", run_id))
 
     amend(run_id, request)
     with dispatch.retried_by_sweep():

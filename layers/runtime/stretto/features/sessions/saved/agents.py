@@ -1,7 +1,7 @@
 """Agents: those saved through the API, with their versions, and the project's own, whose id is their name."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 
 from stretto.base import jsontext
@@ -15,7 +15,7 @@ from stretto.features.sessions.wire.paging import Entry, TimeRange
 from stretto.project.compiled import manifest
 from stretto.project.schema import arrival
 from stretto.project.schema.arrival import SAVED_AGENT_ID
-from stretto.runs import listing, records
+from stretto.runs import audit, listing, records
 from stretto.runs.journal.state import iso
 
 MAX_VERSION = 999_999_999
@@ -26,11 +26,13 @@ def is_saved(agent_id: str) -> bool:
     return bool(SAVED_AGENT_ID.fullmatch(agent_id))
 
 
-def create(body: Json) -> Json:
+def create(body: Json, by: str) -> Json:
     agent_id, now = f"agent_{uuid.uuid4().hex}", paging.now()
     head = {**_key(agent_id), "id": agent_id, "version": 1, "created_at": now}
     version = _version_item(agent_id, 1, _read(body, None, rosters.reference(agent_id, 1)), now)
-    dynamo.apply(RUNS.put(head | paging.listed_as("agent", agent_id, now)), version)
+    dynamo.apply(
+        RUNS.put(head | paging.listed_as("agent", agent_id, now)), version, audit.entry(by, "agent.create", agent_id)
+    )
     return load(agent_id)
 
 
@@ -43,7 +45,7 @@ def load(agent_id: str, version: int | None = None) -> Json:
     return _view(head, _version(agent_id, version or head["version"]))
 
 
-def update(agent_id: str, body: Json) -> Json:
+def update(agent_id: str, body: Json, by: str) -> Json:
     expected = body.get("version")
     if not (expected is None or type(expected) is int):
         raise InvalidInput("version must be a whole number")
@@ -60,26 +62,31 @@ def update(agent_id: str, body: Json) -> Json:
         definition = _read(patch, stored, rosters.reference(agent_id, current + 1))
         unchanged = "#version = :seen AND attribute_not_exists(#archived_at)"
         advance = RUNS.update(_key(agent_id), {"version": current + 1}, unchanged, seen=current)
-        if dynamo.apply_if_possible(advance, _version_item(agent_id, current + 1, definition, paging.now())):
+        version = _version_item(agent_id, current + 1, definition, paging.now())
+        if dynamo.apply_if_possible(advance, version, audit.entry(by, "agent.update", agent_id)):
             return load(agent_id, current + 1)
 
 
-def archive(agent_id: str) -> Json:
+def archive(agent_id: str, by: str) -> Json:
     _changeable(agent_id)
-    changes = {"archived_at": paging.now()}
-    dynamo.apply_if_possible(RUNS.update(_key(agent_id), changes, "attribute_not_exists(#archived_at)"))
+    write = RUNS.update(_key(agent_id), {"archived_at": paging.now()}, "attribute_not_exists(#archived_at)")
+    dynamo.apply_if_possible(write, audit.entry(by, "agent.archive", agent_id))
     return load(agent_id)
 
 
-def list_agents(limit: int, page: str | None, created: TimeRange, include_archived: bool) -> Json:
+def list_agents(
+    limit: int, page: str | None, created: TimeRange, include_archived: bool, reaches: Callable[[str], bool]
+) -> Json:
     """List saved agents, newest first, and then the project's."""
 
     def view(head: Item) -> Json | None:
         wanted = created.includes(head["created_at"]) and (include_archived or not head.get("archived_at"))
-        return _view(head, _version(head["id"], head["version"])) if wanted else None
+        return _view(head, _version(head["id"], head["version"])) if wanted and reaches(head["id"]) else None
 
     in_project = bool(page and page.startswith(_PROJECT_CURSOR))
-    cursors = {_PROJECT_CURSOR + name: name for name in manifest.index().llm_agents if created.includes(0)}
+    cursors = {
+        _PROJECT_CURSOR + name: name for name in filter(reaches, manifest.index().llm_agents) if created.includes(0)
+    }
     own = ((cursor, _of_project(name)) for cursor, name in cursors.items() if not in_project or cursor > str(page))
     return paging.page_of(own if in_project else chain(paging.listed("agent", page, limit, view), own), limit)
 

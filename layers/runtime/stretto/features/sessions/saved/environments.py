@@ -12,6 +12,7 @@ from stretto.cloud import dynamo
 from stretto.cloud.dynamo import RUNS, Item
 from stretto.features.sessions.wire import bodies, paging
 from stretto.features.sessions.wire.bodies import Body, Description, Json, Metadata, Name, Unsupported
+from stretto.runs import audit
 from stretto.runs.journal.state import iso
 
 _MANAGERS = ("apt", "cargo", "gem", "go", "npm", "pip")
@@ -50,10 +51,11 @@ class Environment(Body):
     config: Config | None = Field(default=None, exclude=True)
 
 
-def create(body: Json) -> Json:
+def create(body: Json, by: str) -> Json:
     environment_id, now = f"env_{uuid.uuid4().hex}", paging.now()
     item = {"id": environment_id, "details": _read(body), "created_at": now, "updated_at": now}
-    dynamo.apply(RUNS.put(_key(environment_id) | item | paging.listed_as("environment", environment_id, now)))
+    write = RUNS.put(_key(environment_id) | item | paging.listed_as("environment", environment_id, now))
+    dynamo.apply(write, audit.entry(by, "environment.create", environment_id))
     return _view(item)
 
 
@@ -61,26 +63,30 @@ def load(environment_id: str) -> Json:
     return _view(_item(environment_id))
 
 
-def update(environment_id: str, body: Json) -> Json:
+def update(environment_id: str, body: Json, by: str) -> Json:
     while True:
         if (item := _item(environment_id)).get("archived_at"):
             raise InvalidInput(f"The environment {environment_id} is archived")
         changes = {"details": _read(bodies.patched(json.loads(item["details"]), body)), "updated_at": paging.now()}
         write = RUNS.update(_key(environment_id), changes, "#details = :seen", seen=item["details"])
-        if dynamo.apply_if_possible(write):
+        logged = (
+            [audit.entry(by, "environment.update", environment_id)] if changes["details"] != item["details"] else []
+        )
+        if dynamo.apply_if_possible(write, *logged):
             return _view(item | changes)
 
 
-def archive(environment_id: str) -> Json:
+def archive(environment_id: str, by: str) -> Json:
     _item(environment_id)
     is_open = "attribute_exists(pk) AND attribute_not_exists(#archived_at)"
-    dynamo.apply_if_possible(RUNS.update(_key(environment_id), {"archived_at": paging.now()}, is_open))
+    write = RUNS.update(_key(environment_id), {"archived_at": paging.now()}, is_open)
+    dynamo.apply_if_possible(write, audit.entry(by, "environment.archive", environment_id))
     return load(environment_id)
 
 
-def delete(environment_id: str) -> Json:
+def delete(environment_id: str, by: str) -> Json:
     _item(environment_id)
-    dynamo.apply(RUNS.delete(_key(environment_id)))
+    dynamo.apply(RUNS.delete(_key(environment_id)), audit.entry(by, "environment.delete", environment_id))
     return {"type": "environment_deleted", "id": environment_id, "environment_id": environment_id}
 
 
