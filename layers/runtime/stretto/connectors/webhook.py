@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from aws_lambda_powertools.event_handler import Response
 from aws_lambda_powertools.utilities.data_classes.common import BaseProxyEvent
 
+from stretto.base import trace_context
 from stretto.base.errors import Conflict, InvalidInput, NotFound, TooManyRequests, Unauthorized
 from stretto.connectors import health, kind
 from stretto.connectors.starting import start_runs
@@ -67,7 +68,8 @@ class HttpKind(kind.Kind):
 
     def answer(self, request: BaseProxyEvent, deadline: float) -> Response[str]:
         """Start the runs and answer 202. An override must answer by `deadline`, on the monotonic clock."""
-        return _accepted(start_runs(self, self.parse(request), self.identity(request)))
+        parent = trace_context.parent_of(request.headers)
+        return _accepted(start_runs(self, self.parse(request), self.identity(request), traceparent=parent))
 
     def note_error(self, error: Exception) -> None:
         """Record why a request failed, for `stretto connectors`."""
@@ -161,7 +163,8 @@ class Webhook(HttpKind):
             payload = payloads.with_request(payload, request, self.config["headers"], raw_body=self.config["raw_body"])
         self.count(request, payload)
         watched = records.watched() if request.headers.get(STREAM_HEADER) == "true" else {}
-        runs = start_runs(self, payload, identity, request_hash=request_hash, user=user, **watched)
+        parent = trace_context.parent_of(request.headers)
+        runs = start_runs(self, payload, identity, request_hash=request_hash, user=user, traceparent=parent, **watched)
         if wait and (ended := _ended(runs, deadline)):
             return responses.answer({"status": "ok", **_results(ended, hides_errors=bool(user))})
         return _accepted(runs)
