@@ -125,7 +125,7 @@ FUNCTIONS = (
     Function("sync", 300, (*_INTAKE, Resource.WEBHOOK_SECRET), streams=True),
     # The visibility timeout that a user's queue has by default.
     Function("ingest", 30, _INTAKE),
-    Function("deliver", 45, (*_RESULTS, Resource.WEBHOOK_SECRET)),
+    Function("deliver", 45, (*_RESULTS, Resource.WORKER_FUNCTION, Resource.WEBHOOK_SECRET)),
 )
 # Each is deployed only for a project with a connector that runs in it.
 CONNECTOR_FUNCTIONS = (

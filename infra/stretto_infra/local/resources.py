@@ -22,6 +22,7 @@ SECRETS = (
 def names(prefix: str, region: str = LOCAL_REGION) -> dict[Resource, str]:
     """Return each resource's id. None needs the resource to exist, so the functions can start while moto loads."""
     return {resource: f"{prefix}-{resource.name.lower().replace('_', '-')}" for resource in Resource} | {
+        Resource.WORKER_FUNCTION: f"{prefix}-worker",
         Resource.MODEL_FUNCTION: f"{prefix}-model",
         Resource.SANDBOX_FUNCTION: f"{prefix}-sandbox",
         Resource.BROWSER_FUNCTION: f"{prefix}-browser",

@@ -26,6 +26,7 @@ _KNOWN_AS = {
     "browser": Resource.BROWSER_FUNCTION,
     "variables": Resource.VARIABLES_FUNCTION,
     "relay": Resource.RELAY_FUNCTION,
+    "worker": Resource.WORKER_FUNCTION,
 }
 
 
@@ -56,7 +57,8 @@ def create_functions(
     functions: dict[str, lambda_.IFunction] = {}
     in_vpc = {"worker", *blueprint.bridged_functions(bundle.connectors)}
     # A function is created after those that its environment names.
-    for spec in sorted(bundle.functions, key=lambda spec: (spec.name not in _KNOWN_AS, spec.name == "trigger")):
+    later = {"trigger": 1, "worker": 2}
+    for spec in sorted(bundle.functions, key=lambda spec: later.get(spec.name, 0 if spec.name in _KNOWN_AS else 3)):
         group = log_group(stack, spec.name.title(), settings)
         _grant(roles[spec.name], spec, known, group)
         snapstart = spec.name == "model" and settings.snapstart

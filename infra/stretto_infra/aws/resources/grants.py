@@ -183,6 +183,8 @@ GRANTS: dict[str, tuple[Grant, ...]] = {
         *(_items(prefix, "PutItem", "UpdateItem") for prefix in (health.PREFIX, rate_limits.PREFIX)),
         *(_READ_LARGE_VALUES, _TRANSFERS, _secret(Resource.WEBHOOK_SECRET)),
         Grant(Resource.OUTBOUND_QUEUE, (*_CONSUME, "sqs:DeleteMessage", "sqs:SendMessage")),
+        # To export a trace, which takes the project's variables and the run's journal.
+        Grant(Resource.WORKER_FUNCTION, ("lambda:InvokeFunction",)),
     ),
     "poll": _INTAKE,
     "variables": (_secret(Resource.TOOL_VARIABLES),),

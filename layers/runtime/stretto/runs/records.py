@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal, Self, get_args
 
-from stretto.base import jsontext
+from stretto.base import jsontext, trace_context
 from stretto.base.compatibility import known_fields
 from stretto.base.errors import NotFound
 from stretto.cloud import dynamo
@@ -80,8 +80,10 @@ class Run:
     labels: str | None = None
     # The id of the key or person that started it, or its root, through the API.
     started_by: str | None = None
-    # The W3C trace context of the request that started it, or its root.
+    # The W3C trace context of the request, or of the parent's step, that started it.
     traceparent: str | None = None
+    # Its trace is exported once it has ended. See `features.tracing`.
+    traced: bool = False
 
     # See `executions`.
     signals: int = 0
@@ -163,6 +165,10 @@ class Run:
     def root_id(self) -> str:
         """The id of the run at the top of its tree, which may be this one."""
         return self.root_run_id or self.run_id
+
+    @property
+    def trace(self) -> trace_context.Place:
+        return trace_context.Place.of(self.effects_id, self.traceparent)
 
     @property
     def shard(self) -> int:

@@ -115,7 +115,8 @@ def start(execution: Execution, request: Request, agent: Any, payload: Any, *, w
     execution.commit()
     parent, state = execution.run, execution.state
     details |= {"parent_run_id": parent.run_id, "root_run_id": parent.root_id, "inherited_labels": state.labels}
-    details |= {"started_by": parent.started_by, "traceparent": parent.traceparent}
+    traceparent = parent.trace.for_child(request.step, is_sampled=parent.traced)
+    details |= {"started_by": parent.started_by, "traceparent": traceparent}
     new = payloads.store(agent, payload, child_id, state.sensitive_answers, **details)
     return intake.submit(new)
 
