@@ -1,5 +1,6 @@
 """Builds a project: a copy of its files, and its manifest."""
 
+import json
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from stretto.project.lint.yaml_file import files_named
 from stretto.project.schema import arrival
 from stretto.project.schema.problems import Problem
 from stretto.project.schema.settings import SETTINGS_FILE, Settings
-from stretto_infra.build import files, misnamed, packages
+from stretto_infra.build import files, misnamed, packages, release
 from stretto_infra.build.compiling import compile_build
 from stretto_infra.build.variables import env_warnings, read_env_file
 
@@ -52,6 +53,11 @@ class Build:
         return manifest.read_settings(self.manifest)
 
     @property
+    def release(self) -> dict[str, str | None]:
+        """Its `release` and `git_commit`."""
+        return dict(json.loads((self.manifest / arrival.RELEASE_FILE).read_bytes()))
+
+    @property
     def uses_browser(self) -> bool:
         return (self.manifest / arrival.BROWSER_MARK).exists()
 
@@ -85,7 +91,9 @@ def build_project(
     root, folder = root.resolve(), folder.resolve()
     require_project(root)
     # Lint reads the copy, so it sees exactly what the worker will.
-    problems = list(_left_out(root, set(files.copy_project(root, folder / manifest.PROJECT_FOLDER))))
+    shipped = set(files.copy_project(root, folder / manifest.PROJECT_FOLDER))
+    digests = release.file_digests(folder / manifest.PROJECT_FOLDER, shipped)
+    problems = list(_left_out(root, shipped))
     problems += [*misnamed.warnings(root), *env_warnings(root / ".env")]
     site = _install(root, problems, uses_mcp=False)
     installed = bool(site) or not packages.has_requirements(root)
@@ -97,6 +105,9 @@ def build_project(
     problems.sort()
     if any(problem.severity == "error" for problem in problems):
         raise BrokenProject(problems, result["tools"])
+    compiled = folder / manifest.MANIFEST_FOLDER
+    names = {"release": release.hash_of(digests, compiled, model), "git_commit": release.git_commit(root, shipped)}
+    (compiled / arrival.RELEASE_FILE).write_text(json.dumps(names))
     return Build(root, folder, site, problems, result["agents"], result["tools"], result["uses_mcp"])
 
 

@@ -8,30 +8,10 @@ from itertools import islice
 from stretto.base.errors import InvalidInput
 from stretto.cloud.dynamo import RUNS, Item
 from stretto.project.schema.arrival import AGENT_NAME, SAVED_AGENT_ID
-from stretto.runs import records
-from stretto.runs.records import SHARDS, Run, Status
 
 # No index has the runs by id, so a search for a prefix reads this many keys and then gives a cursor.
 MAX_SEARCHED = 5000
-
-
-def list_runs(
-    agent: str | None, status: Status | None, id_prefix: str | None, page: str | None, limit: int
-) -> tuple[list[Run], str | None]:
-    check_agent_name(agent)
-    if status:
-        index, attribute, prefix = "by_status", "status_shard", f"{status}#"
-    else:
-        index, attribute, prefix = ("by_agent", "agent_shard", f"{agent}#") if agent else ("by_time", "shard", "")
-    partitions = [f"{prefix}{shard}" for shard in range(SHARDS)]
-    only_agent = agent if status else None
-    if not id_prefix:
-        items, next_page = newest(index, attribute, partitions, page, limit, only_agent)
-    else:
-        listed = entries(index, attribute, partitions, page, MAX_SEARCHED // SHARDS, only_agent)
-        items, next_page = _search(listed, records.partition(id_prefix), limit)
-    # An index lags behind its table.
-    return [Run.from_item(item) for item in items if not status or item["status"] == status], next_page
+POSITION = r"\d{10}\.\d{6}_[\w-]{1,100}"
 
 
 def check_agent_name(agent: str | None) -> None:
@@ -55,7 +35,7 @@ def entries(
     oldest_first: bool = False,
 ) -> Iterator[Item]:
     """Return the index's entries past the cursor. `limit` is how many the caller expects to take."""
-    check_cursor(page, r"\d{10}\.\d{6}_[\w-]{1,100}")
+    check_cursor(page, POSITION)
     shards = [
         RUNS.query(
             f"#{attribute} = :partition AND #listed {'>' if oldest_first else '<'} :cursor",
@@ -77,16 +57,6 @@ def newest(
 ) -> tuple[list[Item], str | None]:
     found = list(islice(entries(index, attribute, partitions, page, limit, only_agent), limit + 1))
     return _items_of(found[:limit]), found[limit - 1]["listed"] if len(found) > limit else None
-
-
-def _search(listed: Iterator[Item], prefix: str, limit: int) -> tuple[list[Item], str | None]:
-    found: list[Item] = []
-    for examined, entry in enumerate(listed, 1):
-        if entry["pk"].startswith(prefix):
-            found.append(entry)
-        if len(found) == limit or examined == MAX_SEARCHED:
-            return _items_of(found), entry["listed"] if next(listed, None) else None
-    return _items_of(found), None
 
 
 def _items_of(found: list[Item]) -> list[Item]:

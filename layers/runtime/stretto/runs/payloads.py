@@ -6,12 +6,13 @@ Agents and the API see `RunState.payload`, which is redacted if a guardrail says
 import json
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from stretto.base import jsontext
-from stretto.cloud import blobs, sealing
+from stretto.cloud import blobs
 from stretto.project.schema import arrival
-from stretto.runs import labels, records, unredacted
+from stretto.runs import labels, previews, records, unredacted
 from stretto.runs.records import Run
 
 
@@ -43,17 +44,18 @@ def store(
     if rules and rules.redacts_input:
         fields |= {"stored_input": "null", "held_input": unredacted.put(run_id, payload), "holds_values": True}
     else:
-        fields["stored_input"] = stored(payload)
+        text = jsontext.dumps(payload)
+        fields["stored_input"] = blobs.store(run_id, text, records.INLINE_BYTES, sealed=bool(sensitive_answers))
+        if fields["stored_input"] != text:
+            # Masking needs the whole value. Otherwise its start is enough.
+            start = text if sensitive_answers else text[: previews.MAX_CHARS + 1]
+            fields["input_preview"] = previews.of_payload(jsontext.Packed(start.encode()), sensitive_answers)
     fields["stored_context"] = stored(context) if context else None
     fields["sealed_answers"] = stored(sensitive_answers) if sensitive_answers else None
-    first_context = {**(context or {}), "payload": payload, "connector_id": fields.get("connector_id")}
-    found = labels.completed(
-        inherited_labels or {},
-        first_context,
-        lambda value: not fields.get("held_input") and sealing.mask(value, sensitive_answers) == value,
-    )
-    fields["labels"] = labels.as_stored(found)
-    return NewRun(Run(run_id, agent_name, **fields), payload)
+    fields |= arrival.release()
+    run = Run(run_id, agent_name, **fields)
+    found = labels.on_arrival(run, inherited_labels or {}, payload, context or {}, sensitive_answers)
+    return NewRun(replace(run, labels=labels.as_stored(found)), payload)
 
 
 def original(run: Run) -> Any:

@@ -3,6 +3,7 @@
 from stretto.http.inputs import Query
 from stretto.http.routing import Json, Request, Routes, Shape
 from stretto.project.compiled import manifest
+from stretto.project.schema import arrival
 
 routes = Routes()
 
@@ -13,6 +14,9 @@ class Health(Shape):
 
 class Project(Shape):
     agents: list[manifest.ListedAgent]
+    release: str
+    git_commit: str | None
+    labels: list[str]
 
 
 @routes.add("GET /healthz", "public", Health)
@@ -20,6 +24,7 @@ def get_health(_: Request) -> Json:
     return {"status": "ok"}
 
 
-@routes.add("GET /v1/project", "project:read", Project, query=Query)
-def get_project(_: Request) -> Json:
-    return {"agents": [agent.model_dump() for agent in manifest.index().agents]}
+@routes.add("GET /v1/project", "project:read", Project, query=Query, scoped=True)
+def get_project(request: Request) -> Json:
+    agents = [agent.model_dump() for agent in manifest.index().agents if request.principal.reaches(agent.name)]
+    return {"agents": agents, **arrival.release(), "labels": list(arrival.setting("labels"))}

@@ -33,12 +33,24 @@ class RunSummary(RunStatus):
     session_thread_id: str | None
     rerun_of: str | None
     latest_rerun_id: str | None
+    labels: dict[str, str | None] = Field(description="A value is null if it is redacted")
+    input_preview: str | None = Field(description="The start of the input, as JSON text")
+    release: str | None = Field(description="A hash of the project that first worked on the run")
+    git_commit: str | None = Field(description="Ends in -dirty if the project differed from the commit")
+    has_errors: bool | None = Field(description="A tool call failed, or its outcome is unknown")
     token_usage: TokenUsage
     cost_usd: float | None
     created_at: datetime
     scheduled_at: datetime | None
     started_at: datetime | None
     ended_at: datetime | None
+
+
+class Searched(Shape):
+    """What a page adds if its search reads only so many runs."""
+
+    searched: int = Field(0, description="How many runs were looked at")
+    searched_until: datetime | None = Field(None, description="When the oldest of them was created")
 
 
 class Span(Shape):

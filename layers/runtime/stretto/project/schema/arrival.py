@@ -23,6 +23,7 @@ PROJECT_FOLDER = "stretto_project"
 RULES_FOLDER = "arrival"
 # An empty file in the manifest of a project that can use the browser tools.
 BROWSER_MARK = "browser"
+RELEASE_FILE = "release.json"
 # The built-in agent of `stretto doctor`. `rules` does not know it, so no webhook, tool or session can name it.
 PROBE = "stretto_doctor"
 
@@ -84,6 +85,12 @@ def setting(name: str) -> Any:
 def version_of(name: str) -> str:
     """Return a setting's name with a checksum of its value."""
     return f"{name}:{zlib.crc32(json.dumps(setting(name)).encode())}"
+
+
+@cache
+def release() -> dict[str, str | None]:
+    """Return the deployed project's `release` and `git_commit`."""
+    return dict(json.loads((folder(MANIFEST_FOLDER) / RELEASE_FILE).read_bytes()))
 
 
 def refuse_voice(agent: str) -> None:

@@ -6,7 +6,7 @@ from stretto.base import jsontext
 from stretto.base.seams import END_HOOKS
 from stretto.cloud import blobs, sealing
 from stretto.cloud.dynamo import Write
-from stretto.runs import records
+from stretto.runs import findings, records
 from stretto.runs.journal import events
 from stretto.runs.journal.journal import Journal
 from stretto.runs.journal.state import RunState
@@ -27,6 +27,7 @@ def note_end(journal: Journal) -> None:
         output_tokens=state.usage["output_tokens"],
         cost_usd=state.cost_usd,
         loose_ends=_loose_ends(state, outcome),
+        **findings.on_end(state),
     )
 
 

@@ -4,7 +4,7 @@ from typing import Any, get_args
 
 from stretto.base.jsontext import Packed
 from stretto.cloud import blobs, sealing
-from stretto.runs import records
+from stretto.runs import findings, labels, previews, records
 from stretto.runs.journal.journal import Journal
 from stretto.runs.journal.state import RunState, iso, token_usage
 from stretto.runs.records import Run
@@ -25,6 +25,12 @@ def summary(run: Run) -> dict[str, Any]:
         "parent_run_id": run.parent_run_id,
         "rerun_of": run.rerun_of,
         "latest_rerun_id": run.latest_rerun_id,
+        "labels": {name: label.value for name, label in labels.of(run).items()},
+        "input_preview": previews.of_run(run),
+        "release": run.release,
+        "git_commit": run.git_commit,
+        # The record of a run from before releases does not say.
+        "has_errors": run.has_errors or (False if run.release else None),
         **run.session_fields,
         **{name: iso(getattr(run, name)) for name in ("created_at", "scheduled_at", "started_at", "ended_at")},
     }
@@ -48,7 +54,9 @@ def details(run: Run) -> dict[str, Any]:
         worded = [name for name in ("tool", "files", "notes") if name in span["metadata"]]
         return masked(span, "name", "input", "output", "error") | {"metadata": masked(span["metadata"], *worded)}
 
-    return summary(run) | {
+    return masked(summary(run), "input_preview") | {
+        "labels": {name: sealing.mask(label.value, answers) for name, label in state.labels.items()},
+        "has_errors": findings.has_errors(state),
         "truncated": state.is_truncated,
         "token_usage": state.usage,
         "cost_usd": state.cost_usd,

@@ -1,0 +1,1 @@
+"""Finds runs and conversations. Only the API imports it."""
