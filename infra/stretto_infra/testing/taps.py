@@ -17,7 +17,7 @@ from stretto_infra.testing.masking import Mask
 from stretto_infra.testing.recordings import Exchange, Json
 
 # These follow from the rest, or from the clock.
-_INCIDENTAL = ("timeout", "turn", "may_continue")
+_INCIDENTAL = ("timeout", "turn", "may_continue", "priced")
 _DIFF_LINES = 12
 _DIFF_WIDTH = 160
 

@@ -121,7 +121,7 @@ RUNS = Table(Resource.RUNS_TABLE)
 DATA = Table(Resource.DATA_TABLE)
 
 
-def apply(*writes: Write, retry_throttled: bool = True) -> Item:
+def apply(*writes: Write, retry_throttled: bool = True, retries: int = 12) -> Item:
     """Make all of the writes or none, or raise ConditionFailed. A single update returns the updated item."""
     attempt = 0
     while True:
@@ -133,9 +133,14 @@ def apply(*writes: Write, retry_throttled: bool = True) -> Item:
                 raise ConditionFailed(failed) from None
             # boto3 does not retry a transaction that was cancelled by throttling or by another transaction.
             can_retry = retry_throttled if _THROTTLES.intersection(codes) else _CONFLICTS.intersection(codes)
-            if attempt == 12 or not can_retry:
+            if attempt == retries or not can_retry:
                 raise
         pause_after_contention(attempt := attempt + 1)
+
+
+def is_contention(error: ClientError) -> bool:
+    """Whether a write failed only because its item was busy."""
+    return bool((_CONFLICTS | _THROTTLES).intersection(aws_errors.codes_of(error)))
 
 
 def apply_if_possible(*writes: Write) -> bool:
