@@ -84,6 +84,12 @@ def test_every_operation_succeeds_with_the_answer_that_the_document_describes(ap
     call("trigger", {"order": 1})
     eventually(lambda: "result" in call("triggerWithQuery", wait="true"))
 
+    call("getIdentity")
+    ids["key_id"] = call("createKey", {"name": "documented", "role": "viewer", "agents": ["echo"]})["id"]
+    first("listKeys")
+    call("revokeKey")
+    first("listAuditEntries")
+
     ids |= {"key": "echo", "id": "lost"}
     call("sendSample", {"payload": {"order": 2}})
     for operation in ("retrySetAside", "dismissSetAside"):
@@ -151,6 +157,7 @@ def test_generated_requests_get_no_server_error(app, provider, examples):
         "name": "fuzzed-gate",
         "key": "fuzzed-gate",
         "id": "none",
+        "key_id": "none",
         "run_id": run["run_id"],
         "approval_id": app.pending(1)[0]["id"],
         "agent_id": agent.id,

@@ -114,6 +114,27 @@ def test_the_model_function_may_write_only_the_pieces_of_replies(plain, partitio
     assert plain.decide("model", "dynamodb:PutItem", table, {"dynamodb:LeadingKeys": [partition]}) == verdict
 
 
+def test_only_the_api_may_write_a_credential_and_nobody_may_change_the_audit_log(full):
+    table = f"arn:aws:dynamodb:us-east-1:{ACCOUNT}:table/stretto-main-runs-table"
+
+    def allowed(partition, *calls):
+        context = {"dynamodb:LeadingKeys": [partition]}
+        roles = [role for role in full.policies if any(on == table and own == role for own, _, on, _ in granted)]
+        return {
+            role
+            for role in roles
+            for call in calls
+            if full.decide(role, f"dynamodb:{call}", table, context) == "Allowed"
+        }
+
+    granted, api = grants(full), full.arn_of("api")
+    for partition in ("access#keys", "access#person_0"):
+        assert allowed(partition, "PutItem", "UpdateItem", "DeleteItem") == {api}
+    assert allowed("audit", "UpdateItem", "DeleteItem") == set()
+    assert allowed("audit", "Query") == {api}
+    assert full.arn_of("worker") in allowed("run#r", "PutItem") - allowed("audit", "PutItem")
+
+
 @pytest.mark.parametrize(("name", "readers"), [("tool", ("worker", "variables")), ("connector", ("variables",))])
 def test_no_connector_opens_a_secret_of_variables_to_a_function_that_faces_outward(full, name, readers):
     secret = f"arn:aws:secretsmanager:us-east-1:{ACCOUNT}:secret:stretto-main-{name}-variables"

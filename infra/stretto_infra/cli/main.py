@@ -16,6 +16,7 @@ from stretto_infra.cli import (
     destroy,
     dev,
     doctor,
+    keys,
     projects,
     run,
     runs,
@@ -65,6 +66,8 @@ for command in (
     runs.runs,
     approvals.approvals,
     connectors.connectors,
+    keys.keys,
+    keys.audit,
     schema.schema,
 ):
     main.add_command(command)

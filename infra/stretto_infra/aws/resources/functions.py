@@ -136,4 +136,7 @@ def _grant(role: iam.Role, spec: blueprint.Function, known: Mapping[Resource, Ha
     for grant in grants_of(spec):
         handle = reachable[grant.resource] if grant.resource else {}
         on = [pattern.format(**handle, **where) for pattern in grant.on]
-        role.add_to_policy(iam.PolicyStatement(actions=list(grant.actions), resources=on, conditions=grant.conditions))
+        effect = iam.Effect.DENY if grant.denies else iam.Effect.ALLOW
+        role.add_to_policy(
+            iam.PolicyStatement(effect=effect, actions=list(grant.actions), resources=on, conditions=grant.conditions)
+        )

@@ -6,11 +6,12 @@ from stretto.cloud import blobs
 from stretto.cloud.aws import Resource
 from stretto.connectors import delivery, health
 from stretto.connectors.websocket import timers
+from stretto.features import access
 from stretto.features.browser.function.service import BROWSER_ID
 from stretto.features.workspace import storage
 from stretto.http import rate_limits
 from stretto.models import deltas
-from stretto.runs import unredacted
+from stretto.runs import audit, unredacted
 from stretto_infra import blueprint
 
 Conditions = dict[str, dict[str, str | list[str]]]
@@ -24,6 +25,7 @@ class Grant:
     # Filled in with the resource's `arn` and `id`, and the stack's `partition`, `region`, `account` and name.
     on: tuple[str, ...] = ("{arn}",)
     conditions: Conditions | None = None
+    denies: bool = False
 
 
 def _table(table: Resource, *calls: str) -> Grant:
@@ -35,6 +37,12 @@ def _items(prefix: str, *calls: str) -> Grant:
     """Grant calls on those items of the Runs table whose partition key has the prefix."""
     only: Conditions = {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": f"{prefix}*"}}
     return replace(_table(Resource.RUNS_TABLE, *calls), conditions=only)
+
+
+def _never(partition: str, *calls: str) -> Grant:
+    """Deny calls on those items of the Runs table whose partition key matches, whatever else is granted."""
+    matching: dict[str, dict[str, str | list[str]]] = {"ForAnyValue:StringLike": {"dynamodb:LeadingKeys": partition}}
+    return replace(_table(Resource.RUNS_TABLE, *calls), conditions=matching, denies=True)
 
 
 def _objects(prefix: str) -> Grant:
@@ -197,4 +205,22 @@ def grants_of(function: blueprint.Function) -> tuple[Grant, ...]:
     callees = (callee for callee in _OPTIONAL_FUNCTIONS if callee in function.uses)
     calls = (Grant(callee, ("lambda:InvokeFunction",), (function.address_of(callee, "{arn}"),)) for callee in callees)
     own_secret = [_secret(Resource.CONNECTOR_VARIABLES)] if Resource.CONNECTOR_VARIABLES in function.uses else []
-    return (*GRANTS[function.name], *calls, *own_secret)
+    return (*GRANTS[function.name], *calls, *own_secret, *_denials(function))
+
+
+def _denials(function: blueprint.Function) -> tuple[Grant, ...]:
+    """Only the API may write a credential, and nobody may change the audit log."""
+    on_any_item = (
+        each for each in GRANTS[function.name] if each.resource is Resource.RUNS_TABLE and not each.conditions
+    )
+    if not any(
+        action.endswith(("PutItem", "UpdateItem", "DeleteItem")) for each in on_any_item for action in each.actions
+    ):
+        return ()
+    changes = ("UpdateItem", "DeleteItem")
+    if function.name == "api":
+        return (_never(audit.PARTITION, *changes),)
+    # PutItem can replace an entry, but only for a role that can find out its random sort key.
+    # The worker runs the project's code, which must not add entries either.
+    on_log = (*changes, "Query", *(["PutItem"] if function.name == "worker" else []))
+    return _never(audit.PARTITION, *on_log), _never(f"{access.PREFIX}*", "PutItem", *changes)
