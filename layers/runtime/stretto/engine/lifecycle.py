@@ -22,7 +22,7 @@ from stretto.engine.supervision.supervisor import GRACE_SECONDS, POLL_SECONDS, e
 from stretto.engine.supervision.takeover import Invocation
 from stretto.project.compiled import manifest
 from stretto.project.compiled.manifest import Agent
-from stretto.runs import intake, notifications, records
+from stretto.runs import findings, intake, notifications, records
 from stretto.runs.ending import control, failing
 from stretto.runs.ending.outcome import note_end
 from stretto.runs.journal import events
@@ -135,7 +135,7 @@ class _Worker:
         changes: dict[str, Any] = {"working": True} if run.is_borrower else {}
         if run.status != "running":
             changes |= {"status": "running", "started_at": run.started_at or time.time()}
-        journal.note(self.invocation.claim(), **changes)
+        journal.note(self.invocation.claim(), **changes, **findings.on_claim(self.state))
         if signals_parent:
             journal.signal_parent()
         if signals_parent or may_overlap or run.is_borrower:

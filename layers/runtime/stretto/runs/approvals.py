@@ -8,7 +8,7 @@ from stretto.base import jsontext
 from stretto.base.errors import Conflict, InvalidInput, NotFound
 from stretto.cloud import blobs, dynamo, sealing
 from stretto.cloud.dynamo import RUNS, Item, Write
-from stretto.runs import audit, executions, listing, records
+from stretto.runs import audit, executions, listing, previews, records
 from stretto.runs.journal import events
 from stretto.runs.journal.journal import Journal, amend
 from stretto.runs.journal.state import RunState, iso
@@ -21,7 +21,6 @@ MAX_TEXT_CHARS = 16_384
 TEXT_RULE = f"text of up to {MAX_TEXT_CHARS:,} characters"
 # So that a full page fits in one response. The approval's own route has the rest.
 MAX_LISTED_PARAMS_BYTES = 20_000
-PREVIEW_CHARS = 200
 # Null in an approval that an earlier release stored.
 ORIGIN_FIELDS = ("session_id", "session_thread_id", "session_key", "input_preview")
 
@@ -51,15 +50,11 @@ def item_for(request: events.ApprovalRequested, state: RunState) -> Write:
 def _origin(state: RunState) -> dict[str, str | None]:
     """Say for whom the run works, so that a list of approvals needs no run's journal."""
     run = state.run
-    # Masked before it is cut, or half of an answer could remain.
-    preview = (
-        sealing.mask(state.packed_payload, state.sensitive_answers).data[: 4 * PREVIEW_CHARS].decode(errors="ignore")
-    )
-    session_key = state.session.key[:PREVIEW_CHARS] if state.session and not run.thread_of else None
+    session_key = state.session.key[: previews.MAX_CHARS] if state.session and not run.thread_of else None
     return {
         **run.session_fields,
         "session_key": session_key or None,
-        "input_preview": preview if len(preview) <= PREVIEW_CHARS else f"{preview[: PREVIEW_CHARS - 1]}…",
+        "input_preview": previews.of_payload(state.packed_payload, state.sensitive_answers),
     }
 
 

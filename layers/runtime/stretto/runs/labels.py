@@ -132,11 +132,3 @@ def _as_text(value: object) -> str:
     except ValueError:
         # Such as NaN, which user code can put in the context.
         return ""
-
-
-def completed(known: Labels, context: dict[str, Any], may_show: Any) -> Labels:
-    paths = {
-        name: path.replace("input.", "context.payload.").split(".")[1:]
-        for name, path in arrival.setting("labels").items()
-    }
-    return _completed(known, paths, context, ())

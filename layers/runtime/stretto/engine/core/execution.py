@@ -8,13 +8,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from stretto.base.errors import RunFailed
+from stretto.base.jsontext import Packed
 from stretto.base.signals import StopProcessing
-from stretto.cloud import sealing
 from stretto.cloud.dynamo import Write
 from stretto.guardrails.redaction import redact
 from stretto.project.compiled.manifest import Agent
-from stretto.runs import labels
-from stretto.runs.conversations.conversation import is_redacted
+from stretto.runs import findings, labels, previews
 from stretto.runs.journal import events
 from stretto.runs.journal.context_changes import ContextTracker
 from stretto.runs.journal.journal import Journal
@@ -130,27 +129,27 @@ class Execution:
             changes, problem = self._tracker.changes(self.context)
             self.context_problem = self.context_problem or problem
             if changes:
-                self._note_with_labels(events.ContextChanged(changes=changes))
+                found = labels.after_change(self.run, self.state.labels, self.context, self.state.sensitive_answers)
+                self._note_with_labels(events.ContextChanged(changes=changes), found)
             self.note_logs()
             if event:
-                self.note(event, *companions)
+                self.note(event, *companions, **findings.on_step(self.run, event))
             self._has_worked = True
 
     def redact_payload(self, redacted: Any) -> None:
-        self._note_with_labels(events.InputRedacted(payload=redacted), payload=redacted)
+        answers = self.state.sensitive_answers
+        found = labels.after_redaction(self.run, self.state.labels, redacted, answers)
+        packed = Packed.of(redacted)
+        preview = previews.of_payload(packed, answers)
+        self._note_with_labels(events.InputRedacted(payload=packed), found, input_preview=preview)
         self.context["payload"] = self.state.payload
         self._tracker.note_stored("payload", redacted)
 
-    def _note_with_labels(self, event: events.Event, **context_changes: Any) -> None:
-        """Note a change to the context, and in the same write any label that it gives the run."""
-        known, answers = self.state.labels, self.state.sensitive_answers
-        found = labels.completed(
-            known, self.context | context_changes, lambda value: sealing.mask(value, answers) == value
-        )
-        # Many customers would share a value that redaction has replaced.
-        found = {name: label for name, label in found.items() if name in known or not is_redacted(label.value)}
+    def _note_with_labels(self, event: events.Event, found: labels.Labels, **run_changes: object) -> None:
+        """Note an event, and in the same write the labels that it gives the run."""
+        known = self.state.labels
         added = labels.entries(self.run, [label for name, label in found.items() if name not in known])
-        self.note(event, *added, **({"labels": labels.as_stored(found)} if found != known else {}))
+        self.note(event, *added, **run_changes, **({"labels": labels.as_stored(found)} if found != known else {}))
         self.state.labels = found
 
     def close(self) -> None:
