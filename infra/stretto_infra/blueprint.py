@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from stretto.cloud.aws import LAMBDA_SECONDS, LOCAL_ENDPOINT, Resource
 from stretto.connectors import kind
 from stretto.project.compiled.connector_manifest import Connector
+from stretto.project.schema import sign_in
 from stretto.project.schema.settings import DeploySettings
 from stretto.runs.scheduling import keys
 
@@ -155,7 +156,11 @@ _NEVER_SET_ASIDE = ("webhook", "chat", "websocket", "cron", "twilio", "stripe", 
 
 
 def functions_of(
-    uses_browser: bool, connectors: Sequence[Connector], functions: Iterable[Function] = FUNCTIONS
+    uses_browser: bool,
+    connectors: Sequence[Connector],
+    functions: Iterable[Function] = FUNCTIONS,
+    *,
+    has_sign_in_secret: bool = False,
 ) -> tuple[Function, ...]:
     """Return `functions`, and the optional ones that a project needs."""
     kinds = list(map(kind.of, connectors))
@@ -163,7 +168,8 @@ def functions_of(
     functions = _with(functions, BROWSER, Resource.BROWSER_FUNCTION, BROWSER_CALLERS if uses_browser else ())
     functions = _with(functions, RELAY, Resource.RELAY_FUNCTION, RELAY_CALLERS if has_websockets(connectors) else ())
     callers = {connector.function for connector in kinds if connector.variables()}
-    own_secret = (Resource.CONNECTOR_VARIABLES,) if has_connector_secret(kinds) else ()
+    callers |= {sign_in.FUNCTION} if has_sign_in_secret else set()
+    own_secret = (Resource.CONNECTOR_VARIABLES,) if has_sign_in_secret or has_connector_secret(kinds) else ()
     reader = replace(VARIABLES, uses=(*VARIABLES.uses, *own_secret))
     return _with(functions, reader, Resource.VARIABLES_FUNCTION, callers)
 

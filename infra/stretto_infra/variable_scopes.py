@@ -32,7 +32,7 @@ _READ_BY_LIBRARIES = {
 class Scopes:
     """The names of the connectors' variables."""
 
-    # Only connectors name these.
+    # Only connectors name these, or `sign_in` does.
     private: tuple[str, ...] = ()
     # The project's code names these too.
     shared: tuple[str, ...] = ()
@@ -66,6 +66,9 @@ def scopes_of(build: Build) -> Scopes:
     with_tools = {name for each in connectors if each.uses_tool_variables() for name in variables_of(each)}
     names = {name for each in connectors for name in variables_of(each)} - with_tools
     shared = {name for text in _texts(build) for name in names if _reads(text, name)} if names else set()
+    if secret := build.settings.sign_in_variable:
+        # Naming it is not enough for code to get it.
+        names, shared = names | ({secret} - with_tools), shared - {secret}
     return Scopes(tuple(sorted(names - shared)), tuple(sorted(shared)), tuple(sorted(with_tools)))
 
 

@@ -25,6 +25,8 @@ from stretto_infra.aws.packaging.layers import Bundle
 LATE_IMPORTS = {
     ("stretto.project.schema.connector_cron", "cronsim"): (),
     ("stretto.connectors.webhook", "stretto.connectors.end_users"): ("trigger", "sync"),
+    # Only with `sign_in`, which adds the layer. tests/http/test_sign_in_settings.py checks that.
+    ("stretto.features.access.oidc", "jwt"): (),
 }
 # The worker imports these by name, or a project's code does.
 LOADED_BY_THE_WORKER = ["stretto.guardrails", "stretto.tools"]

@@ -27,6 +27,7 @@ class Assembly:
     function_bytes: dict[str, int]
     connectors: list[Connector]
     scopes: Scopes
+    uses_sign_in: bool = False
 
 
 def new_app(out: Path | None) -> "App":
@@ -68,4 +69,4 @@ def synthesize(project: Path, stage: str, out: Path | None, model: str | None, t
         stack = StageStack(app, stage, bundle, build.settings.deploy)
         template = Path(app.synth().directory) / stack.template_file
         sizes = {spec.name: bundle.size_of(spec.name) for spec in bundle.functions}
-        return Assembly(name, template, sizes, build.connectors, bundle.scopes)
+        return Assembly(name, template, sizes, build.connectors, bundle.scopes, bundle.uses_sign_in)

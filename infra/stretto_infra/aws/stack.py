@@ -50,7 +50,7 @@ class StageStack(Stack):
         for key, value in _CONTEXT.items():
             self.node.set_context(key, value)
         self._record_owner(bundle.identity)
-        has_connector_secret = blueprint.has_connector_secret(bundle.connectors)
+        has_connector_secret = any(Resource.CONNECTOR_VARIABLES in spec.uses for spec in bundle.functions)
         storage = create_storage(self, removal_policy(settings), has_connector_secret=has_connector_secret)
         if not settings.retain_data:
             remove_vectors_with(self, storage[Resource.BUCKET].id)

@@ -105,6 +105,8 @@ def _announce(stack: "LocalStack", voice: "LocalVoice", build: Build, as_json: b
         return
     say(f"Serving on {stack.url}", bold=True)
     say(f"  Console         {stack.url}/console")
+    if build.settings.sign_in:
+        say(f"  Redirect URI    {stack.url}/console")
     say(f"  API key         {stack.api_key}\n  Webhook secret  {stack.webhook_secret}\n  Function logs   {stack.log}")
     if voice.url:
         say(f"  Voice service   {voice.url}")

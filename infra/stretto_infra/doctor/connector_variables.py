@@ -28,6 +28,8 @@ def _unset(needs: Needs, values: Mapping[str, str], where: str, remedy: str) -> 
     for connector in needs.connectors:
         for name in variables_of(connector):
             users.setdefault(name, []).append(connector.key)
+    if secret := needs.settings.sign_in_variable:
+        users.setdefault(secret, []).append("sign_in")
     unset = sorted(name for name in users if not values.get(name, "").strip())
     for name in unset:
         yield problem(

@@ -144,7 +144,9 @@ class LocalStack:
         self.load_samples(build.source, build.settings)
         scopes = scopes_of(build)
         earlier, self._variables = self._variables, self.load_variables(build.source, scopes)
-        specs = {spec.name: spec for spec in blueprint.functions_of(build.uses_browser, build.connectors, self.specs)}
+        has_secret = bool(build.settings.sign_in_variable)
+        needed = blueprint.functions_of(build.uses_browser, build.connectors, self.specs, has_sign_in_secret=has_secret)
+        specs = {spec.name: spec for spec in needed}
         deploy = build.settings.deploy
         for name, function in self.functions.items():
             earlier_mb, earlier_withheld = function.memory_mb, function.withheld

@@ -1,6 +1,6 @@
 """Schemas that let an editor complete and check a project's YAML. `stretto lint` checks more."""
 
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import BaseModel
 
@@ -8,6 +8,7 @@ from stretto.project.lint.settings_file import STAGE_NAME
 from stretto.project.schema.agent_config import AgentConfig
 from stretto.project.schema.arrival import AGENT_NAME
 from stretto.project.schema.settings import Settings
+from stretto.project.schema.sign_in import RoleName
 from stretto_infra.schemas.generation import TEXT, Schema, definitions, listing, or_else
 
 _NULL = {"type": "null"}
@@ -45,7 +46,7 @@ def agent() -> Schema:
 
 
 def settings() -> Schema:
-    schema = _of(Settings, {})
+    schema = _of(Settings, {"Grant": or_else({"enum": list(get_args(RoleName))})})
     # A stage may set any part of a section, and null removes an entry.
     partial = {f"Stage{name}": _partial(section) for name, section in schema["definitions"].items()}
     overrides = _partial({key: schema[key] for key in ("type", "properties", "additionalProperties")})

@@ -11,6 +11,7 @@ import stretto_functions
 from stretto.base.errors import StrettoError
 from stretto.connectors import kind
 from stretto.project.compiled.connector_manifest import Connector
+from stretto.project.schema import sign_in
 from stretto.project.schema.settings import SETTINGS_FILE
 from stretto_infra import blueprint
 from stretto_infra.aws.identity import Identity
@@ -46,14 +47,18 @@ class Bundle:
     uses_voice: bool = False
     identity: Identity = field(default_factory=Identity)
     scopes: Scopes = field(default_factory=Scopes)
+    uses_sign_in: bool = False
+    has_sign_in_secret: bool = False
 
     @property
     def functions(self) -> tuple[blueprint.Function, ...]:
-        return blueprint.functions_of(self.uses_browser, self.connectors)
+        return blueprint.functions_of(self.uses_browser, self.connectors, has_sign_in_secret=self.has_sign_in_secret)
 
     def layers_of(self, function: str) -> tuple[str, ...]:
         added = {each.layer for each in map(kind.of, self.connectors) if each.layer and each.function == function}
         added |= {"mcp"} if self.uses_mcp and function == "worker" else set()
+        # For PyJWT.
+        added |= {"chat"} if self.uses_sign_in and function == sign_in.FUNCTION else set()
         return (*layers_of(function), *sorted(added.difference(layers_of(function))))
 
     @property
@@ -80,7 +85,15 @@ def build_bundle(build: Build, folder: Path, target: Target) -> Bundle:
     folder.mkdir(parents=True, exist_ok=True)
     identity = Identity(build.settings.name, build.agents)
     bundle = Bundle(
-        folder, build.uses_mcp, build.connectors, build.uses_browser, build.uses_voice, identity, scopes_of(build)
+        folder,
+        build.uses_mcp,
+        build.connectors,
+        build.uses_browser,
+        build.uses_voice,
+        identity,
+        scopes_of(build),
+        uses_sign_in=bool(build.settings.sign_in),
+        has_sign_in_secret=bool(build.settings.sign_in_variable),
     )
     engine = Path(stretto.__file__).parent
     _write(bundle.handlers, None, Path(stretto_functions.__file__).parent, target, inside="")

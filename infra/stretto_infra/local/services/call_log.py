@@ -47,6 +47,7 @@ class CallLog:
         """Record the features of the project that its roles depend on."""
         connectors = [asdict(connector) for connector in build.connectors]
         self._project = {"uses_browser": build.uses_browser, "uses_voice": build.uses_voice, "connectors": connectors}
+        self._project |= {"has_sign_in_secret": True} if build.settings.sign_in_variable else {}
         self._seen = set()
 
     def serve(self, request: Request, answer: Callable[[Request], Response]) -> Response:

@@ -6,11 +6,9 @@ an alias for each function that calls it, and a function's role may invoke only 
 
 import json
 import os
-import time
-from functools import lru_cache
 
 from stretto.base.errors import StrettoError
-from stretto.cloud import aws, secrets
+from stretto.cloud import own_variables, secrets
 from stretto.cloud.aws import Resource
 from stretto.project.compiled import connector_manifest
 
@@ -28,13 +26,4 @@ def select(invoked_arn: str) -> dict[str, str]:
 
 def export() -> None:
     """Put the variables in the environment. They are fetched at most once a minute."""
-    secrets.export(_fetch(time.monotonic() // secrets.CACHE_SECONDS))
-
-
-@lru_cache(maxsize=1)
-def _fetch(minute: float) -> dict[str, str]:
-    response = aws.client("lambda").invoke(FunctionName=Resource.VARIABLES_FUNCTION.id, Payload=b"{}")
-    answer: dict[str, str] = json.load(response["Payload"])
-    if response.get("FunctionError"):
-        raise StrettoError(f"The connectors' variables could not be read: {answer.get('errorMessage')}")
-    return answer
+    secrets.export(own_variables.read())

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
@@ -110,8 +110,9 @@ class Connector:
         return is_linked and from_source and status in self.statuses.get(agent, ["completed"])
 
 
-def write(folder: Path, connectors: Sequence[Connector]) -> None:
-    names: dict[str, list[str]] = {}
+def write(folder: Path, connectors: Sequence[Connector], other_variables: Mapping[str, list[str]]) -> None:
+    """`other_variables` are those that no connector names, by the function that reads them."""
+    names = {function: list(variables) for function, variables in other_variables.items()}
     for connector in connectors:
         names.setdefault(connector.function, []).extend(connector.variables())
     (folder / _VARIABLES_FILE).write_text(jsontext.dumps(names), "utf-8")

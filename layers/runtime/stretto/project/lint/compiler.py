@@ -26,10 +26,11 @@ from stretto.project.lint.rules import (
     output_schemas,
     pipeline_rules,
     roster_rules,
+    sign_in_rules,
     voice_rules,
 )
 from stretto.project.lint.settings_file import read_settings, stage_names
-from stretto.project.schema import arrival
+from stretto.project.schema import arrival, sign_in
 from stretto.project.schema.agent_config import AgentConfig
 from stretto.project.schema.problems import Place, Report, suggest
 from stretto.project.schema.settings import Settings
@@ -63,7 +64,8 @@ class CompiledProject:
         (manifest / arrival.RULES_FOLDER).mkdir()
         (manifest / "settings.json").write_text(self.settings.model_dump_json(), "utf-8")
         (manifest / "index.json").write_text(self.index.model_dump_json(), "utf-8")
-        connector_manifest.write(manifest, self.connectors)
+        secret = self.settings.sign_in_variable
+        connector_manifest.write(manifest, self.connectors, {sign_in.FUNCTION: [secret]} if secret else {})
         if self.uses_browser:
             (manifest / arrival.BROWSER_MARK).touch()
         for name, agent in self.agents.items():
@@ -111,6 +113,7 @@ def compile_project(
     pipeline_rules.check(files, report)
     voice_rules.check_references(files, report)
     roster_rules.check_rosters(files, report)
+    sign_in_rules.check(settings.sign_in, written, configs, report)
     _check_names(files, report)
     _check_folders(root, agents, report)
     listed = (

@@ -10,6 +10,7 @@ from stretto.project.schema import placeholders
 from stretto.project.schema.database_settings import DatabaseSettings
 from stretto.project.schema.fields import Integer, ModelId, Positive, Section, Text, must
 from stretto.project.schema.search_providers import SEARCH_PROVIDERS
+from stretto.project.schema.sign_in import SignIn
 from stretto.project.schema.spend import MAX_BUDGETS, Budget, Price
 
 SETTINGS_FILE = "stretto.yaml"
@@ -156,6 +157,7 @@ class Settings(Section):
     ] = {}
     budgets: Annotated[list[Budget], Field(max_length=MAX_BUDGETS)] = []
     prices: dict[ModelId, Price] = {}
+    sign_in: SignIn | None = None
     apis: dict[Annotated[str, Field(pattern=r"^[\w-]{1,64}$")], ApiSettings] = {}
     # Each is validated with the connectors that name it.
     connections: dict[Text, Annotated[dict[str, Any], AfterValidator(_without_secrets)] | None] = {}
@@ -164,3 +166,7 @@ class Settings(Section):
     mcp: McpSettings = Field(default_factory=McpSettings)
     web: WebSettings = Field(default_factory=WebSettings)
     deploy: DeploySettings = Field(default_factory=DeploySettings)
+
+    @property
+    def sign_in_variable(self) -> str | None:
+        return self.sign_in.secret_variable if self.sign_in else None
