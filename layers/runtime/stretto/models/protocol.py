@@ -35,6 +35,8 @@ class ChatRequest:
     turn: int = 0
     # If someone watches the run, where to store the reply's pieces as they come. See `deltas`.
     stream_to: str | None = None
+    # Set if a budget covers the call: the models with a stated price. Any other needs one in LiteLLM's table.
+    priced: list[str] | None = None
 
 
 @dataclass
@@ -58,6 +60,8 @@ class ChatReply:
 class Embeddings:
     model: str
     vectors: list[list[float]]
+    input_tokens: int = 0
+    cost_usd: float | None = None
 
     @property
     def dimension(self) -> int:
@@ -68,7 +72,8 @@ class Embeddings:
 class ChatFailure:
     # configuration: asking again cannot help, so there is no retry and no fallback.
     # unsupported: this model cannot take the request, but the fallback may.
-    kind: Literal["configuration", "unsupported", "overflow", "provider"]
+    # unpriced: the call was not made, since a budget could not have counted it.
+    kind: Literal["configuration", "unsupported", "overflow", "provider", "unpriced"]
     message: str
     retry_after: float | None = None
 
@@ -81,11 +86,15 @@ class Backend(Protocol):
 class Aborted(BaseException):
     """Ends a call with a `ChatFailure`. It is not an Exception, which LiteLLM and others would catch."""
 
-    kind: Literal["configuration", "unsupported", "provider"] = "provider"
+    kind: Literal["configuration", "unsupported", "provider", "unpriced"] = "provider"
 
 
 class Misconfigured(Aborted):
     kind = "configuration"
+
+
+class Unpriced(Aborted):
+    kind = "unpriced"
 
 
 def outcome(operation: Callable[[Request], Reply], request: Request) -> Reply | ChatFailure:

@@ -5,12 +5,23 @@ from typing import Any, NoReturn
 
 from stretto.base import jsontext
 from stretto.base.errors import RunFailed
-from stretto.engine.core.execution import Execution, Stopped
+from stretto.engine.core.execution import Execution, Pause, Stopped
 from stretto.engine.steps import middleware, screening, withholding
 from stretto.runs.journal import events
 
 
 def answer(execution: Execution, work: Callable[[Execution], Any]) -> Any:
+    """Return the run's output. If a paid call was refused, the run fails, whatever its code went on to do."""
+    try:
+        output = _answer(execution, work)
+    except (Stopped, RunFailed, Pause):
+        execution.fail_if_refused()
+        raise
+    execution.fail_if_refused()
+    return output
+
+
+def _answer(execution: Execution, work: Callable[[Execution], Any]) -> Any:
     execution.check()
     execution.require_turn(False)
     withholding.note_if_text_is_withheld(execution)

@@ -76,7 +76,7 @@ def _may_repeat(execution: Execution, step: RunState) -> bool:
     refused = step.run.status == "cancelled" or any(c.decision and c.decision.status != "approved" for c in calls)
     blocked = any(verdict.mode == "block" and not verdict.passed for verdict in step.verdicts.values())
     # An inner pipeline has used its own attempts, and would start again from its first step.
-    if refused or blocked or step.planned:
+    if refused or blocked or step.refusal or step.planned:
         return False
     took_effect = any(call.started and not (call.finished and call.finished.failure == "raised") for call in calls)
     return bool(execution.config.retry_options) or not (took_effect or step.children)

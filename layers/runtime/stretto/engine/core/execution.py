@@ -35,6 +35,8 @@ class Pause(BaseException):
     frees_slot: bool = False
     awaits_person: bool = False
     queues: bool = False
+    # See `Run.awaits_setting`.
+    awaits_setting: str | None = None
 
     @classmethod
     def covering(cls, pauses: list["Pause"]) -> "Pause":
@@ -42,13 +44,15 @@ class Pause(BaseException):
         first = min(pauses, key=lambda pause: pause.until or 0)
         if first.until is None:
             return first
+        queues = any(pause.queues for pause in pauses) and not any(pause.awaits_person for pause in pauses)
         return cls(
             first.reason,
             first.until,
             counts_as_work=any(pause.counts_as_work for pause in pauses),
             frees_slot=all(pause.frees_slot for pause in pauses),
             awaits_person=any(pause.awaits_person for pause in pauses),
-            queues=any(pause.queues for pause in pauses) and not any(pause.awaits_person for pause in pauses),
+            queues=queues,
+            awaits_setting=next((pause.awaits_setting for pause in pauses if pause.awaits_setting), None),
         )
 
 
@@ -98,6 +102,8 @@ class Execution:
         self.step_seconds = step_seconds
         self.stopping = threading.Event()
         self.calls_in_flight = 0
+        # Held from a metered call's check until its charge is stored.
+        self.paying = threading.Lock()
         self.context_problem: str | None = None
         # Raises Pause while another run of the same tree has this run's key or conversation.
         self.require_turn = partial(require_turn, self)
@@ -177,6 +183,11 @@ class Execution:
             raise Interrupted
         if self.context_problem:
             raise RunFailed(self.context_problem)
+        self.fail_if_refused()
+
+    def fail_if_refused(self) -> None:
+        if self.state.refusal and not self.state.outcome:
+            raise RunFailed(self.state.refusal.error)
 
     def commit(self) -> None:
         """Make everything so far durable. Call it before each effect."""

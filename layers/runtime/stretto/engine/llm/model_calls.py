@@ -12,9 +12,8 @@ from stretto.engine.core import backoff, throttling
 from stretto.engine.core.execution import Execution
 from stretto.engine.llm import compression, structured_output
 from stretto.engine.llm.transcript import Transcript, estimate_tokens
-from stretto.engine.steps import consulting, unfinished_replies, withholding
+from stretto.engine.steps import consulting, metering, unfinished_replies, withholding
 from stretto.engine.steps.messages import Message
-from stretto.models import client
 from stretto.models.protocol import ChatFailure, ChatReply, ChatRequest
 from stretto.runs.journal import events
 
@@ -48,20 +47,26 @@ def ask(execution: Execution, transcript: Transcript, tools: list[Message], post
             turn=len(state.replies) + _earlier_replies(execution, transcript),
             stream_to=withholding.stream_address(execution),
         )
-        began = time.time()
-        with throttling.parking(execution):
-            answer = client.chat(request)
-        if isinstance(answer, ChatFailure):
-            execution.record(_failure(execution, transcript, request.model, began, answer))
-            continue
-        if execution.agent.output_schema is not None:
-            answer.message = structured_output.as_answer(answer.message)
-        if failed := _unusable(execution, transcript, request.model, began, answer):
-            execution.record(failed)
-            continue
-        # A reply that awaits redaction goes to the bucket first.
-        execution.record(outages.outlast(partial(_reply, execution, request, began, answer), execution.worker_deadline))
-        return
+        with metering.allowance(execution) as allowed:
+            began = time.time()
+            with throttling.parking(execution):
+                answer = allowed.chat(request)
+            execution.record(event := _event_of(execution, transcript, request, began, answer))
+        if isinstance(event, events.ModelReplied):
+            return
+
+
+def _event_of(
+    execution: Execution, transcript: Transcript, request: ChatRequest, began: float, answer: ChatReply | ChatFailure
+) -> events.Event:
+    if isinstance(answer, ChatFailure):
+        return _failure(execution, transcript, request.model, began, answer)
+    if execution.agent.output_schema is not None:
+        answer.message = structured_output.as_answer(answer.message)
+    if failed := _unusable(execution, transcript, request.model, began, answer):
+        return failed
+    # A reply that awaits redaction goes to the bucket first.
+    return outages.outlast(partial(_reply, execution, request, began, answer), execution.worker_deadline)
 
 
 def _earlier_replies(execution: Execution, transcript: Transcript) -> int:

@@ -7,8 +7,7 @@ from typing import TypeVar
 
 from stretto.engine.core import backoff, throttling
 from stretto.engine.core.execution import MAX_SLEEP_SECONDS, Execution
-from stretto.engine.steps import unfinished_replies
-from stretto.models import client
+from stretto.engine.steps import metering, unfinished_replies
 from stretto.models.protocol import MAX_ATTEMPT_SECONDS, ChatFailure, ChatRequest
 from stretto.runs.journal import events
 
@@ -63,8 +62,14 @@ def _attempt(
         agent=f"{execution.config.name}.{purpose}",
         turn=sum(earlier.purpose == purpose for earlier in execution.state.consulted),
     )
+    with metering.allowance(execution) as allowed:
+        return _ask(allowed, purpose, request)
+
+
+def _ask(allowed: metering.Allowance, purpose: str, request: ChatRequest) -> str | ChatFailure:
+    execution, model = allowed.execution, request.model
     event = events.ModelConsulted(purpose=purpose, model=model, began=time.time())
-    answer = client.chat(request)
+    answer = allowed.chat(request)
     event.at = round(time.time(), 3)
     if isinstance(answer, ChatFailure):
         event.error = execution.redact_remark(answer.message)

@@ -15,12 +15,12 @@ from stretto.engine.core.execution import Execution, Pause
 from stretto.engine.core.scope import Scope
 from stretto.engine.steps import turn_taking
 from stretto.project.schema import arrival
-from stretto.runs import intake, payloads, records
+from stretto.runs import intake, lineage, payloads, records
 from stretto.runs.journal import events
 from stretto.runs.journal.state import iso
 from stretto.runs.records import Run
 from stretto.runs.scheduling import dispatch, slots
-from stretto.runs.views import views
+from stretto.runs.views import views, waits
 
 MAX_DEPTH = 10
 MAX_DELAY_SECONDS = 30 * 86_400
@@ -117,6 +117,7 @@ def start(execution: Execution, request: Request, agent: Any, payload: Any, *, w
     details |= {"parent_run_id": parent.run_id, "root_run_id": parent.root_id, "inherited_labels": state.labels}
     traceparent = parent.trace.for_child(request.step, is_sampled=parent.traced)
     details |= {"started_by": parent.started_by, "traceparent": traceparent}
+    details["lineage"] = jsontext.dumps(lineage.of(parent))
     new = payloads.store(agent, payload, child_id, state.sensitive_answers, **details)
     return intake.submit(new)
 
@@ -162,6 +163,9 @@ def _end_wait(execution: Execution, child: Run, *, can_park: bool) -> Run:
 
 
 def pause_for(child: Run, until: float) -> Pause:
+    if child.awaits_setting:
+        # The child signals when it works again.
+        return Pause(waits.FOR_BUDGET, until, frees_slot=True, queues=True, awaits_setting=child.awaits_setting)
     # A child on its own slot may be queueing behind a run that needs ours.
     return Pause(f"waiting for {child.agent_name}", until, counts_as_work=True, frees_slot=child.slot != "borrowed")
 

@@ -5,10 +5,9 @@ from typing import Any
 
 from stretto.engine.core import user_calls
 from stretto.engine.core.execution import Execution, UserError
-from stretto.engine.steps import consulting, middleware
+from stretto.engine.steps import consulting, metering, middleware
 from stretto.guardrails import custom
 from stretto.guardrails.verdicts import Unavailable
-from stretto.models import client
 from stretto.models.protocol import ChatFailure
 from stretto.project import user_code
 
@@ -32,8 +31,12 @@ class RunSurroundings:
         return answer
 
     def call_provider(self, operation: str, request: dict[str, Any]) -> dict[str, Any]:
+        def attempt(_seconds: float) -> dict[str, Any] | ChatFailure:
+            with metering.allowance(self.execution) as allowed:
+                return allowed.call(self.purpose, operation, request)
+
         # The model function does the retrying, within its own deadline.
-        answer = consulting.persist(self.execution, lambda _: client.call(operation, request), attempts=1)
+        answer = consulting.persist(self.execution, attempt, attempts=1)
         if isinstance(answer, ChatFailure):
             raise Unavailable(answer.message)
         return answer

@@ -5,7 +5,7 @@ import time
 
 from stretto.base.compatibility import known_fields
 from stretto.base.errors import StrettoError
-from stretto.models import client
+from stretto.engine.steps import metering
 from stretto.models.protocol import ChatFailure, Embeddings
 
 MAX_DIMENSION = 4096
@@ -29,7 +29,8 @@ def embed(model: str | None, texts: list[str]) -> Embeddings:
 
 def _embed_batch(model: str | None, texts: list[str]) -> Embeddings:
     waits = iter(_RETRY_SECONDS)
-    while isinstance(answer := client.call("embed", {"model": model, "texts": texts}), ChatFailure):
+    request = {"model": model, "texts": texts}
+    while isinstance(answer := metering.call_for_tool("embedding", "embed", request), ChatFailure):
         wait = next(waits, None)
         if wait is None or answer.kind != "provider" or (answer.retry_after or 0) > _MAX_WAIT_SECONDS:
             raise StrettoError(f"The text could not be embedded: {answer.message}")

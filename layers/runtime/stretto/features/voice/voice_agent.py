@@ -14,8 +14,9 @@ from stretto.engine.calls import toolbox, transfers
 from stretto.engine.core.execution import Execution, Pause
 from stretto.engine.llm import conversation_history, exchanges
 from stretto.engine.llm.transcript import as_record
-from stretto.engine.steps import messages, middleware
+from stretto.engine.steps import messages, metering, middleware
 from stretto.features.voice import line
+from stretto.models import prices
 from stretto.models.schemas.offers import Tools
 from stretto.project.compiled import connector_manifest
 from stretto.project.schema.agent_config import HANG_UP_TOOL
@@ -57,7 +58,7 @@ class Call(RunKind, transfers.Transferring):
         run_id, state = self.journal.run.run_id, self.journal.state
         line.close(run_id)
         for report in line.reports(run_id, len(state.call_events)):
-            self.journal.note(events.from_json(report))
+            self.journal.note(_event_of(report))
         if outcome.status != "completed":
             outcome.output = _output(state)
 
@@ -86,17 +87,36 @@ def _converse(execution: Execution) -> Any:
         prepared = state.prepared or llm_agent.prepare(execution, tools)
         if not state.call_events:
             execution.commit()
+            _check_spending(execution)
             line.answer(execution.run.run_id, line.SETUP, _setup(execution, prepared, parts, tools))
         # The last worker may have left this one's tools unfinished.
         ended = _act(execution, tools) if state.call_events else None
         while not ended:
             for report in _next_reports(execution):
-                execution.note(events.from_json(report))
+                execution.note(event := _event_of(report))
+                if isinstance(event, events.ModelReplied):
+                    _check_spending(execution)
                 ended = _act(execution, tools)
             execution.commit()
     if ended.error:
         raise RunFailed(ended.error)
     return _output(state)
+
+
+def _event_of(report: line.Message) -> events.Event:
+    if isinstance(event := events.from_json(report), events.ModelReplied):
+        prices.apply(event.model, event)
+    return event
+
+
+def _check_spending(execution: Execution) -> None:
+    """End the call if it may spend no more. The model replies unasked, so this follows each reply."""
+    if not metering.meters_of(execution):
+        return
+    if (model := str(execution.config.model)) not in prices.stated():
+        metering.refuse(execution, prices.missing(model))
+    metering.settle(execution)
+    metering.check(execution, can_wait=False)
 
 
 def _setup(execution: Execution, prepared: events.Prepared, parts: list[Any], tools: toolbox.Toolbox) -> line.Message:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from stretto.base.errors import InvalidInput, StrettoError
-from stretto.models import client
+from stretto.engine.steps import metering
 from stretto.models.protocol import ChatFailure
 
 MAX_QUERY_CHARS = 2000
@@ -27,7 +27,7 @@ def search(provider: str | None, query: Any, max_results: Any, country: Any, inc
         "country": country.upper() if country else None,
         "include_news": include_news,
     }
-    reply = client.call("search", request)
+    reply = metering.call_for_tool("search", "search", request)
     if isinstance(reply, ChatFailure):
         raise StrettoError(f"The search failed. {reply.message}")
     return {"results": reply["results"]} | ({"notes": reply["notes"]} if reply["notes"] else {})

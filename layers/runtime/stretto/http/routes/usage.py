@@ -1,5 +1,90 @@
 """The routes of usage and budgets."""
 
-from stretto.http.routing import Routes
+import re
+import time
+from datetime import date
+from typing import Literal
+
+from pydantic import Field
+
+from stretto.base.errors import InvalidInput
+from stretto.features.spend import budgets, units, usage
+from stretto.http.auth import Forbidden
+from stretto.http.inputs import Number, Query, up_to
+from stretto.http.routing import Json, Request, Routes, Shape, page_of
+
+MAX_DAYS = 366
+_DAY = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
+_GROUP = r"(agent|day|model|label\.[a-z][a-z0-9_]{0,39})"
+_GROUPS = "any of agent, day, model and one label.NAME, with commas between them"
 
 routes = Routes()
+
+
+class UsageQuery(Query):
+    group_by: str = Field("", pattern=f"^({_GROUP}(,{_GROUP}){{0,3}})?$", description=_GROUPS)
+    first: str | None = Field(None, alias="from", pattern=_DAY, description="a day in UTC, as YYYY-MM-DD")
+    to: str | None = Field(None, pattern=_DAY, description="a day in UTC, as YYYY-MM-DD")
+    agent: str | None = None
+    # How many values of the label a page has.
+    limit: Number = up_to(100, default=100)
+    page: str | None = Field(None, pattern="^(-|[0-9a-f]{32})$", description="the next_page of an earlier answer")
+
+
+class Usage(Shape, extra="allow"):
+    """Has only the fields that it is grouped by. A label's value is under `label.NAME`."""
+
+    agent: str | None = None
+    day: str | None = None
+    model: str | None = None
+    label_hash: str | None = None
+    runs: int
+    failed: int
+    tokens: int
+    cost_usd: float
+    unpriced_calls: int
+    p50_ms: int | None
+    p95_ms: int | None
+
+
+class Budget(Shape):
+    name: str
+    per: Literal["run", "day", "month"]
+    usd: float
+    action: Literal["fail", "hold", "alert"]
+    label: str | None
+    agents: list[str] | None
+    period: str | None
+    spent_usd: float | None
+    exceeded: bool
+
+
+@routes.add("GET /v1/usage", "usage:read", page_of(Usage), query=UsageQuery)
+def list_usage(request: Request) -> Json:
+    query, principal = request.query, request.principal
+    group_by = re.findall("[^,]+", query.group_by)
+    if len({name.partition(".")[0] for name in group_by}) < len(group_by):
+        raise InvalidInput(f"group_by must be {_GROUPS}")
+    last = _day("to", query.to or units.day_of(time.time()))
+    first = _day("from", query.first) if query.first else last.replace(day=1)
+    if not 0 <= (last - first).days < MAX_DAYS:
+        raise InvalidInput(f"from and to must span 1 to {MAX_DAYS} days")
+    question = usage.Question(
+        group_by, first, last, lambda agent: principal.reaches(agent) and query.agent in (None, agent)
+    )
+    rows, next_page = usage.read(question, query.limit, query.page)
+    return {"data": rows, "next_page": next_page}
+
+
+@routes.add("GET /v1/budgets", "usage:read", page_of(Budget), query=Query)
+def list_budgets(request: Request) -> Json:
+    if request.principal.agents is not None:
+        raise Forbidden("A budget counts the runs of several agents, so it needs a credential for all agents")
+    return {"data": [budgets.view(budget, time.time()) for budget in budgets.configured()], "next_page": None}
+
+
+def _day(name: str, text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise InvalidInput(f"{name} must be a day in UTC, as YYYY-MM-DD") from None

@@ -12,8 +12,10 @@ from typing import Any
 import httpx
 
 from stretto.base import jsontext
+from stretto.models import prices
 from stretto.models.function import credentials, deadline
 from stretto.models.protocol import ChatFailure, Json, Operation
+from stretto.project.schema.spend import LAKERA_MODEL
 
 SECONDS = 30
 # Perspective's default quota is one request a second.
@@ -31,6 +33,9 @@ _LAKERA_CHARS = 100_000
 @dataclass
 class Scores:
     scores: dict[str, float]
+    # The name under which it is priced. Both providers of scores are free.
+    model: str
+    cost_usd: float = 0
 
 
 @dataclass
@@ -38,6 +43,7 @@ class PromptAttack:
     detected: bool
     # From 1, confident, to 5, unlikely.
     level: int | None
+    model: str = LAKERA_MODEL
 
 
 class _Refused(Exception):
@@ -68,7 +74,8 @@ def openai_moderation(client: httpx.Client, request: Json) -> Scores:
     url = _base("https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_BASE") + "/moderations"
     bodies = ({"model": "omni-moderation-latest", "input": piece} for piece in _pieces(request["text"], _OPENAI_CHARS))
     found = [_post(client, url, headers, body)["results"][0]["category_scores"] for body in bodies]
-    return Scores({name: max(_score(scores[name]) for scores in found) for name in request["names"]})
+    worst = {name: max(_score(scores[name]) for scores in found) for name in request["names"]}
+    return Scores(worst, "openai/omni-moderation-latest")
 
 
 @_operation("Perspective")
@@ -80,11 +87,13 @@ def perspective(client: httpx.Client, request: Json) -> Scores:
     settings = {"requestedAttributes": {name: {} for name in names}, "doNotStore": True}
     bodies = ({"comment": {"text": piece}, **settings} for piece in _pieces(request["text"], _PERSPECTIVE_CHARS))
     found = [_post(client, url, headers, body)["attributeScores"] for body in bodies]
-    return Scores({name: max(_score(scores[name]["summaryScore"]["value"]) for scores in found) for name in names})
+    worst = {name: max(_score(scores[name]["summaryScore"]["value"]) for scores in found) for name in names}
+    return Scores(worst, "perspective/analyze")
 
 
 @_operation("Lakera Guard")
 def lakera(client: httpx.Client, request: Json) -> PromptAttack:
+    prices.require(LAKERA_MODEL, request.get("priced"), is_listed=False)
     headers = {"Authorization": f"Bearer {credentials.key('LAKERA_API_KEY', 'LAKERA_GUARD_API_KEY')}"}
     url = _base("https://api.lakera.ai", "LAKERA_API_BASE") + "/v2/guard"
     project = os.environ.get("LAKERA_PROJECT_ID", "").strip()

@@ -1,6 +1,6 @@
 """Makes one attempt at a chat reply through LiteLLM. The worker decides whether to retry."""
 
-from stretto.models import history, media, thinking
+from stretto.models import history, media, prices, thinking
 from stretto.models.function import deadline
 from stretto.models.litellm_backend import failures, hooks, replies, streaming, targets
 from stretto.models.litellm_backend.library import convert_url_to_base64, litellm
@@ -26,6 +26,8 @@ class _Attempt:
     def __init__(self, request: ChatRequest, stream: streaming.Stream) -> None:
         self.request, self.stream = request, stream
         self.target = targets.ready(request.model)
+        if request.priced is not None:
+            prices.require(request.model, request.priced, self.target.has_price)
         self.settings = choose(request, self.target)
         self.tools = Tools(request.tools, self.target.dialect)
         self.wire_format = self.target.wire_format(request.tools, self.settings.parameters.get("reasoning_effort"))

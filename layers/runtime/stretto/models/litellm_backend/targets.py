@@ -74,6 +74,11 @@ class Target:
     def takes(self, parameter: str) -> bool:
         return parameter in (litellm.get_supported_openai_params(self.name, self.provider) or ())
 
+    @property
+    def has_price(self) -> bool:
+        """LiteLLM prices some unknown models at zero, so that counts as none."""
+        return bool(self.cost(Usage(input=1, output=1, cache_read=0, cache_write=0)))
+
     def cost(self, tokens: Usage) -> float | None:
         try:
             prices: tuple[float, float] = litellm.cost_per_token(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import chain, zip_longest
 from typing import Any
 
+from stretto.models import prices
 from stretto.models.function import credentials, deadline
 from stretto.models.litellm_backend import failures
 from stretto.models.litellm_backend.library import litellm
@@ -19,6 +20,10 @@ MAX_CONTENT_CHARS = 4000
 class Found:
     results: list[dict[str, str]]
     notes: list[str]
+    # The name under which it is priced, and how many searches it took.
+    model: str
+    calls: int
+    cost_usd: float | None
 
 
 def search(request: Json) -> Found | ChatFailure:
@@ -42,7 +47,9 @@ def _provider_with_a_key() -> str:
 
 
 def _search(name: str, request: Json) -> Found:
-    provider, notes = SEARCH_PROVIDERS[name], []
+    provider, notes, model = SEARCH_PROVIDERS[name], [], f"{name}/search"
+    price = _price(model, request["max_results"])
+    prices.require(model, request.get("priced"), price is not None)
     if request["country"] and not provider.takes_country:
         notes.append(f"country was not applied: it is not available with {name}")
     if request["include_news"] and not provider.news:
@@ -63,4 +70,13 @@ def _search(name: str, request: Json) -> Found:
     by_url: dict[str, dict[str, str]] = {}
     for hit in filter(None, chain.from_iterable(zip_longest(web, news))):
         by_url.setdefault(hit.url, {"title": hit.title, "url": hit.url, "content": hit.snippet[:MAX_CONTENT_CHARS]})
-    return Found(list(by_url.values())[: request["max_results"]], notes)
+    calls = 2 if request["include_news"] and provider.news else 1
+    return Found(list(by_url.values())[: request["max_results"]], notes, model, calls, price and price * calls)
+
+
+def _price(model: str, max_results: int) -> float | None:
+    """Return LiteLLM's price of one search. Some providers charge by how many results are asked for."""
+    listed = litellm.model_cost.get(model, {})
+    tiers = (tier for tier in listed.get("tiered_pricing", ()) if max_results <= tier["max_results_range"][1])
+    price: float | None = next(tiers, listed).get("input_cost_per_query")
+    return price

@@ -7,6 +7,8 @@ from pydantic import Field, model_validator
 from stretto.project.schema.fields import Number, Section, Text, must
 
 MAX_BUDGETS = 20
+# The name under which a check by Lakera Guard is priced.
+LAKERA_MODEL = "lakera/guard"
 Dollars = Annotated[Number, Field(ge=0, le=10**9)]
 
 

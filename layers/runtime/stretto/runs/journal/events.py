@@ -253,6 +253,33 @@ class ModelConsulted(Event):
 
 
 @dataclass(kw_only=True)
+class ServiceUsed(Event):
+    """A paid call that is no chat: for embeddings, a web search, or a guardrail provider's scores."""
+
+    purpose: str
+    model: str
+    began: float
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+
+
+@dataclass(kw_only=True)
+class CallRefused(Event):
+    """A paid call was not allowed. The run fails with this error, whatever the caller makes of the refusal."""
+
+    error: str
+
+
+@dataclass(kw_only=True)
+class CallHeld(Event):
+    """A paid call must wait for a budget, at the latest until its period ends."""
+
+    budget: str
+    until: float | None = None
+
+
+@dataclass(kw_only=True)
 class ModelFailed(Event):
     model: str
     began: float
@@ -419,6 +446,9 @@ class Concluded(Event):
 @dataclass(kw_only=True)
 class Ended(Event):
     pass
+
+
+Billed = ModelReplied | ModelConsulted | ModelFailed | ServiceUsed
 
 
 def _unpacking(name: str) -> property:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from stretto.base import jsontext
+from stretto.base.seams import METERS
 from stretto.cloud import aws_errors, blobs, dynamo
 from stretto.cloud.dynamo import RUNS, ConditionFailed, Item, Write
 from stretto.runs import executions, records
@@ -177,6 +178,8 @@ class Journal:
     def _append(self, entry: _Entry, exclusive: bool) -> None:
         run = self.run
         companions = [*entry.companions, *([run.update(entry.run_changes)] if entry.run_changes else [])]
+        if paid := sum(event.cost_usd or 0 for event, _ in entry.noted if isinstance(event, events.Billed)):
+            companions += (write for meter in METERS.matching(run) for write in meter.charge(self.state, paid))
         signal = (
             [executions.signal(run.parent_run_id, records.UNFINISHED)]
             if entry.signals_parent and run.parent_run_id

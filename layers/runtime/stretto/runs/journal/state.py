@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from stretto.base import jsontext
 from stretto.cloud import blobs
@@ -41,6 +41,15 @@ class ChildState:
     answered: events.ChildAnswered | None = None
 
 
+class Spent(NamedTuple):
+    """What a run's calls to one model add up to."""
+
+    tokens: int = 0
+    cost_usd: float = 0
+    # They add their tokens, and nothing to the cost.
+    unpriced_calls: int = 0
+
+
 def iso(seconds: float | None) -> str | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
@@ -67,6 +76,9 @@ class RunState:
         self.withheld: events.TextWithheld | None = None
         self.compressions: list[events.Compressed] = []
         self.consulted: list[events.ModelConsulted] = []
+        self.services: list[events.ServiceUsed] = []
+        self.refusal: events.CallRefused | None = None
+        self.hold: events.CallHeld | None = None
         self.prepared: events.Prepared | None = None
         self.replies: list[events.ModelReplied] = []
         self.unusable_replies: list[events.ModelFailed] = []
@@ -160,9 +172,26 @@ class RunState:
         return token_usage(sum(r.input_tokens for r in self._billed), sum(r.output_tokens for r in self._billed))
 
     @property
-    def _billed(self) -> list[events.ModelReplied | events.ModelConsulted | events.ModelFailed]:
+    def totals(self) -> dict[str, Any]:
+        """The fields of the record that say what the run has used. They are stored in the write that ends it."""
+        spent: defaultdict[str, Spent] = defaultdict(Spent)
+        for call in self._billed:
+            tokens, cost, unpriced = spent[call.model]
+            tokens += call.input_tokens + call.output_tokens
+            spent[call.model] = Spent(
+                tokens, round(cost + (call.cost_usd or 0), 12), unpriced + (call.cost_usd is None)
+            )
+        return {
+            "input_tokens": self.usage["input_tokens"],
+            "output_tokens": self.usage["output_tokens"],
+            "cost_usd": self.cost_usd,
+            "spent": jsontext.dumps(spent) if spent else None,
+        }
+
+    @property
+    def _billed(self) -> list[events.Billed]:
         answered = (request for request in self.consulted if request.input_tokens or not request.error)
-        return [*self.replies, *self.unusable_replies, *answered]
+        return [*self.replies, *self.unusable_replies, *answered, *self.services]
 
     @property
     def is_truncated(self) -> bool:
@@ -181,9 +210,10 @@ class RunState:
 
     @property
     def cost_usd(self) -> float | None:
-        """The cost of all model calls. None if any model's price is unknown, since a partial sum would mislead."""
-        costs = [reply.cost_usd for reply in self._billed]
-        return None if None in costs else round(sum(filter(None, costs)), 10)
+        """The cost of all calls that have a price. None if a chat model has none, since the rest would mislead."""
+        if any(call.cost_usd is None and not isinstance(call, events.ServiceUsed) for call in self._billed):
+            return None
+        return round(sum(call.cost_usd or 0 for call in self._billed), 10)
 
     def roots(self) -> dict[str, Any]:
         """Return what a condition or a conversation key can read. The two may share the payload, so change neither."""
@@ -250,6 +280,12 @@ class RunState:
                 self.compressions.append(event)
             case events.ModelConsulted():
                 self.consulted.append(event)
+            case events.ServiceUsed():
+                self.services.append(event)
+            case events.CallRefused():
+                self.refusal = self.refusal or event
+            case events.CallHeld():
+                self.hold = event
             case events.Prepared():
                 self.prepared = event
             case events.ModelReplied():

@@ -28,9 +28,10 @@ def _span_of(event: events.Event, state: RunState, child_statuses: dict[str, str
             return _guardrail_span(event)
         case events.Compressed():
             return _span("compression", event.reason, event.began, event.at, output=event.summary)
-        case events.ModelConsulted():
+        case events.ModelConsulted() | events.ServiceUsed():
             metadata = {name: getattr(event, name) for name in ("purpose", "input_tokens", "output_tokens", "cost_usd")}
-            return _span("helper_model", event.model, event.began, event.at, error=event.error, metadata=metadata)
+            error = event.error if isinstance(event, events.ModelConsulted) else None
+            return _span("helper_model", event.model, event.began, event.at, error=error, metadata=metadata)
         case events.ModelReplied():
             return _model_span(event)
         case events.ModelFailed():

@@ -6,9 +6,12 @@ from typing import Any, Literal
 from stretto.runs.journal.state import RunState, iso
 from stretto.runs.scheduling import keys
 
-Kind = Literal["time", "retry", "key", "conversation", "slot", "person", "child", "tool", "model", "capacity", "worker"]
+Kind = Literal[
+    "time", "retry", "key", "conversation", "slot", "person", "child", "tool", "model", "capacity", "worker", "budget"
+]
 # Reasons for a pause. Journals store them, so their text must not change.
 FOR_CAPACITY = "waiting for Lambda's capacity"
+FOR_BUDGET = "waiting for a budget"
 FOR_TURN = "waiting for its turn"
 FOR_SESSION = "waiting for its session"
 
@@ -28,6 +31,8 @@ def describe(state: RunState) -> dict[str, Any] | None:
     if run.status == "awaiting_approval":
         return _wait("person")
     reason = state.pause and state.pause.reason
+    if run.awaits_setting:
+        return _budget(state)
     if reason == FOR_CAPACITY:
         return _wait("capacity")
     if run.status != "queued":
@@ -35,6 +40,12 @@ def describe(state: RunState) -> dict[str, Any] | None:
     if reason == FOR_TURN:
         return _wait("key" if run.key else "conversation")
     return _wait("conversation" if reason == FOR_SESSION else "worker")
+
+
+def _budget(state: RunState) -> dict[str, Any]:
+    """Describe the run's own hold, or that of the child that it waits for."""
+    child = next((name for name, each in state.children.items() if each.started.waited and not each.answered), None)
+    return _wait("budget", until=state.hold.until if state.hold and not child else None, run_id=child)
 
 
 def _step(state: RunState) -> dict[str, Any] | None:

@@ -1,0 +1,1 @@
+"""Usage counters and budgets."""
