@@ -73,8 +73,9 @@ def indexed_up_to(collection: Collection, cursor: str | None) -> Collection:
     return advanced if dynamo.apply_if_possible(written) else load(collection.name)
 
 
-def names() -> Iterator[str]:
-    return (item["sk"] for item in DATA.query("pk = :pk", pk=_CATALOG))
+def names(after: str | None = None) -> Iterator[str]:
+    keys = "pk = :pk AND sk > :after" if after else "pk = :pk"
+    return (item["sk"] for item in DATA.query(keys, pk=_CATALOG, after=after))
 
 
 def summary(name: str) -> dict[str, Any]:

@@ -26,10 +26,11 @@ class Lookup:
     ids: frozenset[str] = frozenset()
     entries: frozenset[str] = frozenset()
 
-    def candidates(self, collection: str, expected: int) -> Iterator[str]:
+    def candidates(self, collection: str, expected: int, after: str | None = None) -> Iterator[str]:
         """Yield the id of each document that may match, in order and once."""
-        listed = (_listed(collection, entry, expected) for entry in sorted(self.entries))
-        return (identifier for identifier, _ in groupby(heapq.merge(sorted(self.ids), *listed)))
+        listed = (_listed(collection, entry, expected, after) for entry in sorted(self.entries))
+        ids = sorted(identifier for identifier in self.ids if identifier > (after or ""))
+        return (identifier for identifier, _ in groupby(heapq.merge(ids, *listed)))
 
 
 def entries_of(document: Document, fields: Sequence[str]) -> set[str]:
@@ -78,5 +79,6 @@ def _overflow(field: str) -> str:
     return filters.fingerprint([field])
 
 
-def _listed(collection: str, entry: str, expected: int) -> Iterator[str]:
-    return (item["sk"] for item in DATA.query("pk = :pk", pk=key_of(collection, entry, "")["pk"], page_size=expected))
+def _listed(collection: str, entry: str, expected: int, after: str | None) -> Iterator[str]:
+    keys, partition = "pk = :pk AND sk > :after" if after else "pk = :pk", key_of(collection, entry, "")["pk"]
+    return (item["sk"] for item in DATA.query(keys, pk=partition, after=after, page_size=expected))
