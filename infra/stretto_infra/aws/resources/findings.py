@@ -10,6 +10,7 @@ from stretto_infra.aws.resources.grants import GRANTS
 _OWN_AUTH = "The handlers check the API key or the webhook secret, in forms that no authorizer accepts."
 _ANY_MODEL = "A project may name any Bedrock model or profile, and profiles cross regions."
 _HERE = "<AWS::Region>:<AWS::AccountId>"
+_PREFIXES = (blobs.RUNS_PREFIX, blobs.TRANSFER_PREFIX, blobs.DATA_PREFIX, unredacted.PREFIX, storage.PREFIX)
 _PER_RUN = "Each run has its own, named at run time."
 _GATEWAY_LOGGING = "arn:<AWS::Partition>:iam::aws:policy/service-role/AmazonAPIGatewayPushToCloudWatchLogs"
 
@@ -22,7 +23,7 @@ ACCEPTED = {
     f"IAM4[Policy::{_GATEWAY_LOGGING}]": "API Gateway has one logging role for every API in the region.",
     **{
         f"IAM5[Resource::<Bucket.Arn>/{prefix}*]": "Object keys are made at run time, under this prefix."
-        for prefix in (blobs.RUNS_PREFIX, blobs.TRANSFER_PREFIX, blobs.DATA_PREFIX, unredacted.PREFIX, storage.PREFIX)
+        for prefix in (*_PREFIXES, f"{blobs.DATA_PREFIX}retrieval/")
     },
     "IAM5[Resource::<RunsTable.Arn>/index/*]": "Every index of the table lists runs that the role can already read.",
     "IAM5[Resource::arn:<AWS::Partition>:bedrock:*::foundation-model/*]": _ANY_MODEL,
