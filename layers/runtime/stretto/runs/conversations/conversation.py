@@ -195,15 +195,15 @@ def list_sessions(agent: str | None, page: str | None, limit: int) -> tuple[list
     listing.check_agent_name(agent)
     partitions = [f"session#{shard}" for shard in range(records.SHARDS)]
     items, next_page = listing.newest("by_status", "status_shard", partitions, page, limit, only_agent=agent)
-    return [_summary(head) for head in map(Head.from_item, items) if _is_live(head)], next_page
+    return [summary(head) for head in map(Head.from_item, items) if is_live(head)], next_page
 
 
 def details(session_id: str) -> Item:
     head = Head.read(session_id[:100])
-    if not _is_live(head):
+    if not is_live(head):
         raise _not_found(session_id)
     messages = [message for _, entry in entries(session_id, head.through) for message in entry]
-    return _summary(head) | {
+    return summary(head) | {
         "summary": blobs.load(head.stored_summary or "null"),
         "prompt_values": blobs.load(head.stored_values or "{}"),
         "messages": messages[head.skip :],
@@ -218,11 +218,11 @@ def browser_key(session_id: str) -> Item:
     return {"pk": partition(session_id), "sk": "browser"}
 
 
-def _is_live(head: Head) -> bool:
+def is_live(head: Head) -> bool:
     return head.created_at is not None and not (head.expired and not head.active_run)
 
 
-def _summary(head: Head) -> Item:
+def summary(head: Head) -> Item:
     plain = {name: getattr(head, name) for name in ("session_id", "agent_name", "key", "runs", "last_run_id")}
     return plain | {name: iso(getattr(head, name)) for name in ("created_at", "updated_at", "expires_at")}
 
