@@ -106,6 +106,8 @@ def test_every_operation_succeeds_with_the_answer_that_the_document_describes(ap
     call("listModels")
     call("createChatCompletion", {"model": "helper", "messages": [{"role": "user", "content": "Hello"}]})
     first("listRuns")
+    first("listUsage", group_by="agent,day,model")
+    call("listBudgets")
     first("listAgentSessions")
     call("getAgentSession")
     eventually(lambda: not app.record(ids["run_id"]).get("due_at"))

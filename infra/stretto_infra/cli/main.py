@@ -22,6 +22,7 @@ from stretto_infra.cli import (
     runs,
     schema,
     secrets,
+    spend,
     test,
 )
 from stretto_infra.cli.common import say
@@ -65,6 +66,8 @@ for command in (
     group.data,
     runs.runs,
     approvals.approvals,
+    spend.usage,
+    spend.budgets,
     connectors.connectors,
     keys.keys,
     keys.audit,

@@ -1,9 +1,10 @@
 """Plugs the features into the core. Importing `stretto` runs this module, which imports none of them."""
 
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
-from stretto.base.seams import BUILTINS, END_HOOKS, RUN_KINDS, TOOL_KINDS, TOOL_SOURCES, Traits
+from stretto.base.seams import BUILTINS, END_HOOKS, METERS, RUN_KINDS, TOOL_KINDS, TOOL_SOURCES, Traits
 from stretto.project.schema import arrival
 
 
@@ -13,6 +14,11 @@ def _prefixed(prefix: str) -> Callable[[str], bool]:
 
 def _has_socket(run: Any) -> bool:
     return bool(run.history_from and (run.connector_id or "").startswith("ws-"))
+
+
+def _may_owe_notice(run: Any) -> bool:
+    # A command that ends runs has no manifest.
+    return bool(run.spent and find_spec(arrival.MANIFEST_FOLDER) and arrival.setting("budgets"))
 
 
 # For a tool that only reads, or whose writes take their ids from the step, so that a repeat finds the first try's.
@@ -55,9 +61,14 @@ RUN_KINDS.add("stretto.connectors.websocket.turn_kind:SocketTurn", when=_has_soc
 RUN_KINDS.add("stretto.features.chat.turn_kind:ChatTurn", when=lambda run: run.history_from)
 RUN_KINDS.add("stretto.features.voice.voice_agent:Call", when=lambda run: run.is_call)
 
+# Modules that implement `engine.steps.metering.Meter`.
+METERS.add("stretto.features.spend.meter", when=lambda run: arrival.setting("budgets"))
+
 # Hooks from `runs.ending.hooks`. All that match are called in this order, so the urgent ones come first.
 END_HOOKS.add("stretto.features.sessions.turns:CLOSE_TURN", when=lambda run: run.thread_of)
 END_HOOKS.add("stretto.connectors.websocket.answers:SEND_OUTCOME", when=_has_socket)
 END_HOOKS.add("stretto.connectors.outbox:DELIVER", when=lambda run: True)
 END_HOOKS.add("stretto.features.voice.dialing:DISCARD_LINE", when=lambda run: run.is_call)
 END_HOOKS.add("stretto.features.browser.browsers:CLOSE", when=lambda run: run.started_at and arrival.uses_browser())
+END_HOOKS.add("stretto.features.spend.counting:COUNT", when=lambda run: run.agent_name != arrival.PROBE)
+END_HOOKS.add("stretto.features.spend.notices:ANNOUNCE", when=_may_owe_notice)

@@ -133,6 +133,7 @@ class _Worker:
         may_overlap = takeover.may_overlap_last_worker(self.state)
         signals_parent = run.status != "running" and run.slot != "borrowed" and run.awaited
         changes: dict[str, Any] = {"working": True} if run.is_borrower else {}
+        changes |= {"awaits_setting": None} if run.awaits_setting else {}
         if run.status != "running":
             changes |= {"status": "running", "started_at": run.started_at or time.time()}
         journal.note(self.invocation.claim(), **changes, **findings.on_claim(self.state))
@@ -151,6 +152,7 @@ class _Worker:
         if pause.awaits_person:
             changes = {"status": "awaiting_approval", **notifications.pending(self.state), **records.due_soon()}
         changes |= {"status": "queued"} if pause.queues else {}
+        changes |= {"awaits_setting": pause.awaits_setting, **records.due_soon()} if pause.awaits_setting else {}
         gives_back = pause.frees_slot and run.slot == "held"
         # A thread borrows from no run, so it has nothing to give up.
         if pause.frees_slot and not (run.thread_of and run.slot == "borrowed"):
@@ -166,7 +168,7 @@ class _Worker:
             reason=pause.reason, counts_as_work=pause.counts_as_work, awaits_person=pause.awaits_person
         )
         journal.note(paused, *([slots.give_back(run)] if gives_back else []), **changes)
-        signals_parent = pause.awaits_person or (pause.frees_slot and run.slot == "borrowed")
+        signals_parent = pause.awaits_person or pause.awaits_setting or (pause.frees_slot and run.slot == "borrowed")
         if signals_parent:
             journal.signal_parent()
         journal.commit()

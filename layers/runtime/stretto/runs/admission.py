@@ -69,8 +69,7 @@ def _place(run: Run, key: str, on_conflict: str) -> tuple[Item, list[Write], Run
         return changes, writes, None
     if on_conflict == "drop":
         error = f"Dropped: run {holder.run_id} holds its concurrency key"
-        dropped = {"status": "cancelled", "error": error, "ended_at": time.time()}
-        return dropped if run.holds_values else {**dropped, "due_at": None}, [], None
+        return {"status": "cancelled", "error": error, "ended_at": time.time()}, [], None
     # Its parent must not sit on a slot while it waits for a key.
     changes["slot"] = None
     last = next(keys.members(key, last_first=True), holder) if on_conflict == "coalesce" else holder

@@ -54,7 +54,7 @@ def arrive(run: Run) -> None:
 
 def _follow_admission(run: Run, displaced: Run | None) -> None:
     dispatch.launch(run)
-    if run.holds_values and not run.started_at:
+    if (run.holds_values or run.arrived_at) and not run.started_at:
         # It may have been dropped.
         control.release(run)
     if displaced:

@@ -135,6 +135,7 @@ def _new_run(change: Change, thread: Thread, payload: Any, sensitive: list[str])
         **records.due_soon(),
         **(records.watched() if change.now < change.head.watched_until else {}),
         thread_of=session_id,
+        lineage=jsontext.dumps({change.head.agent_id: thread.run_id}) if thread.id != change.head.primary else None,
         session_id=thread.id,
         # Only the session's own agent counts towards its `max_concurrent_runs`.
         slot="borrowed" if is_saved or thread.id != change.head.primary else None,

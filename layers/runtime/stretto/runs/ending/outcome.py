@@ -23,9 +23,7 @@ def note_end(journal: Journal) -> None:
         stored_output=blobs.store(journal.run.run_id, jsontext.dumps(output), records.INLINE_BYTES),
         truncated=state.is_truncated or None,
         error=error and error[: records.MAX_ERROR_CHARS],
-        input_tokens=state.usage["input_tokens"],
-        output_tokens=state.usage["output_tokens"],
-        cost_usd=state.cost_usd,
+        **state.totals,
         loose_ends=_loose_ends(state, outcome),
         **findings.on_end(state),
     )
@@ -34,7 +32,8 @@ def note_end(journal: Journal) -> None:
 def note_end_failed(journal: Journal, error: str) -> None:
     """End a run with no call but the journal's own write. Its output, if it has one, is not copied."""
     journal.note(outcome := events.Concluded(status="failed", error=error[: records.MAX_ERROR_CHARS]))
-    _note_ended(journal, status="failed", error=outcome.error, loose_ends=_loose_ends(journal.state, outcome))
+    state = journal.state
+    _note_ended(journal, status="failed", error=outcome.error, loose_ends=_loose_ends(state, outcome), **state.totals)
 
 
 def note_end_unstarted(journal: Journal, reason: str, *companions: Write) -> None:
