@@ -4,7 +4,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
-from stretto.base.seams import BUILTINS, END_HOOKS, METERS, RUN_KINDS, TOOL_KINDS, TOOL_SOURCES, Traits
+from stretto.base.seams import BUILTINS, END_HOOKS, ERASE_HOOKS, METERS, RUN_KINDS, TOOL_KINDS, TOOL_SOURCES, Traits
 from stretto.project.schema import arrival
 
 
@@ -72,3 +72,9 @@ END_HOOKS.add("stretto.features.voice.dialing:DISCARD_LINE", when=lambda run: ru
 END_HOOKS.add("stretto.features.browser.browsers:CLOSE", when=lambda run: run.started_at and arrival.uses_browser())
 END_HOOKS.add("stretto.features.spend.counting:COUNT", when=lambda run: run.agent_name != arrival.PROBE)
 END_HOOKS.add("stretto.features.spend.notices:ANNOUNCE", when=_may_owe_notice)
+
+# Functions that delete what a feature keeps of a run which someone asks to erase. Each must be safe to repeat.
+ERASE_HOOKS.add("stretto.connectors.health:erase_mentions", when=lambda run: True)
+ERASE_HOOKS.add("stretto.connectors.websocket.answers:erase", when=_has_socket)
+ERASE_HOOKS.add("stretto.features.data.receipts:erase", when=lambda run: run.started_at)
+ERASE_HOOKS.add("stretto.features.browser.browsers:erase", when=lambda run: run.started_at and arrival.uses_browser())

@@ -118,6 +118,11 @@ _BROWSE_DATA = (
     ),
     Grant(Resource.BUCKET, ("s3:GetObject",), (f"{{arn}}/{blobs.DATA_PREFIX}retrieval/*",)),
 )
+# A run's receipts and downloads.
+_ERASE = (
+    replace(_items("effect#", "Query", "DeleteItem"), resource=Resource.DATA_TABLE),
+    Grant(Resource.BUCKET, ("s3:DeleteObject",), (f"{{arn}}/{blobs.TRANSFER_PREFIX}*",)),
+)
 _BROWSER_CALLS = ("StartBrowserSession", "GetBrowserSession", "StopBrowserSession")
 _CONNECTIONS = (
     Grant(
@@ -132,7 +137,7 @@ _CONNECTIONS = (
 GRANTS: dict[str, tuple[Grant, ...]] = {
     "trigger": _WEBHOOKS,
     "api": (
-        *_BROWSE_DATA,
+        *(*_BROWSE_DATA, *_ERASE),
         *(*_JOURNALS, _RUNS_BY_INDEX),
         *(_TRANSFERS, _secret(Resource.API_KEY)),
         Grant(Resource.BUCKET, ("s3:DeleteObject",), (f"{{arn}}/{blobs.RUNS_PREFIX}*", f"{{arn}}/{storage.PREFIX}*")),

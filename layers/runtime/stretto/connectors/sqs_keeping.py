@@ -53,7 +53,6 @@ def keep(sqs: Any, key: str, receipt: Receipt, runs: Iterable[Run]) -> bool:
 
 def check(sqs: Any, key: str, receipt: Receipt) -> None:
     """Settle a hidden message. Raises RateLimited to be called again later."""
-    # An erased run counts as done, since its message would start it again.
     outcome, age = _outcome(filter(None, map(records.find, receipt.run_ids))), time.time() - receipt.received_at
     left = math.floor(LONGEST_SECONDS - age)
     if left <= 0:
@@ -78,7 +77,8 @@ def check(sqs: Any, key: str, receipt: Receipt) -> None:
 
 
 def _outcome(runs: Iterable[Run]) -> Literal["working", "succeeded", "failed"]:
-    latest = list(map(_latest_try, runs))
+    # An erased run counts as done, or its message would keep coming.
+    latest = [_latest_try(run) for run in runs if not run.erasing]
     if not all(run.finished for run in latest):
         return "working"
     return "succeeded" if all(run.status == "completed" for run in latest) else "failed"

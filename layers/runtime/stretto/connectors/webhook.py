@@ -241,7 +241,8 @@ def _wants_to_wait(value: str) -> bool:
 def _ended(runs: list[Run], deadline: float) -> list[Run] | None:
     ended = []
     for run in runs:
-        ended.append(records.wait_for_end(run.run_id, deadline - time.monotonic(), or_approval=True))
+        seconds = deadline - time.monotonic()
+        ended.append(run if run.erasing else records.wait_for_end(run.run_id, seconds, or_approval=True))
         if not ended[-1].finished:
             return None
     return ended

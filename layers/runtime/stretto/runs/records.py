@@ -28,6 +28,8 @@ SWEEP_DELAY_SECONDS = 45
 UNFINISHED = "attribute_not_exists(#ended_at)"
 # The first release could leave a few attributes behind an erased run, which are no run.
 _EXISTS = "attribute_exists(#agent_name)"
+# A tombstone, which `erasure` leaves in place of a record, keeps the id taken.
+_IS_UNUSED = "attribute_not_exists(#agent_name) AND attribute_not_exists(#erased_at)"
 _ID_NAMESPACE = uuid.UUID("6d0c1c0e-5b0f-4f5e-9a43-73747265746f")
 
 
@@ -207,7 +209,7 @@ class Run:
             "status_shard": f"{item['status']}#{self.shard}",
             "listed": list_position(self.created_at, self.run_id),
         }
-        return RUNS.put({**key(self.run_id), **item, **indexed}, "attribute_not_exists(#agent_name)")
+        return RUNS.put({**key(self.run_id), **item, **indexed}, _IS_UNUSED)
 
     def update(self, changes: Item, condition: str | None = None, *, also: str = "", **values: Any) -> Write:
         if "status" in changes:

@@ -34,6 +34,7 @@ async def answer_once(change: Callable[[str], dict[str, Any]], *call: object) ->
 
     def operation() -> dict[str, Any]:
         effect_id = scope.current().effect_id_of(*call)
+        receipts.note_owner(scope.current().execution.run, effect_id)
         with receipts.keeping_refusal(effect_id):
             return change(effect_id)
 

@@ -140,6 +140,8 @@ def _identify(call: Call, request: BaseProxyEvent, payload: dict[str, Any]) -> t
 
 
 def _awaited(run: Run, deadline: float) -> dict[str, Any]:
+    if run.erasing:
+        return tools.outcome(run)
     try:
         return tools.outcome(records.wait_for_end(run.run_id, deadline - time.monotonic(), or_approval=True))
     except aws_errors.ANY:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from stretto.base import jsontext
 from stretto.base.compatibility import known_fields
-from stretto.cloud import aws
+from stretto.cloud import aws, dynamo
 from stretto.cloud.aws import Resource
 from stretto.cloud.dynamo import RUNS, Item
 from stretto.connectors.websocket.connections import Connection, partition
@@ -82,6 +82,11 @@ def wake_relay(run: Run) -> bool:
         return not any(connector.type == "websocket" for connector in deployed())
     start_relay(answer.event)
     return True
+
+
+def erase(run: Run) -> None:
+    """Delete the item of a run's answer. One that is still being sent stays, so that its client is told the end."""
+    dynamo.apply_if_possible(RUNS.delete(key(run.session_id or "", run.run_id), "#is_done = :done", done=True))
 
 
 SEND_OUTCOME = EndHook(wake_relay)

@@ -8,7 +8,7 @@ from typing import Any, Self
 from stretto.base import jsontext
 from stretto.base.compatibility import Extensible
 from stretto.base.errors import StrettoError
-from stretto.cloud import aws_errors, dynamo, invoking
+from stretto.cloud import aws_errors, blobs, dynamo, invoking
 from stretto.cloud.aws import Resource
 from stretto.cloud.dynamo import RUNS, Item
 from stretto.cloud.telemetry import logger
@@ -73,6 +73,14 @@ def _close(run: Run) -> bool:
 
 
 CLOSE = EndHook(_close)
+
+
+def erase(run: Run) -> None:
+    blobs.delete_all(downloads_prefix(run.run_id))
+
+
+def downloads_prefix(run_id: str) -> str:
+    return f"{blobs.TRANSFER_PREFIX}browser/{run_id}/"
 
 
 def invoke(run_id: str, event: Item, patience: float = invoking.PATIENCE_SECONDS) -> Item:

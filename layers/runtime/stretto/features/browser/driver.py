@@ -32,7 +32,7 @@ class Driver:
         self._execution = execution
 
     def key_of(self, name: str) -> str:
-        return f"{blobs.TRANSFER_PREFIX}browser/{self.run.run_id}/{name}"
+        return browsers.downloads_prefix(self.run.run_id) + name
 
     def open(self, url: str, timezone: str | None) -> Json:
         browser, url = self.browser, web_url(url)

@@ -4,6 +4,7 @@ from stretto.base.errors import InvalidInput, NotFound, StrettoError, TooLarge
 from stretto.cloud import blobs
 from stretto.features.browser.driver import Driver
 from stretto.features.browser.protocol import Json, require_size
+from stretto.features.data import receipts
 from stretto.features.files import reading, writing
 from stretto.features.files.view import View
 from stretto.runs import records
@@ -83,4 +84,5 @@ def script_of(view: View, script: str | None, script_path: str | None) -> str:
 def _write(driver: Driver, view: View, save_to: str, file: Json, content: bytes) -> str:
     path = save_to + file["name"] * save_to.endswith("/")
     effect_id = records.derived_id(driver.effect_id, "save")
+    receipts.note_owner(driver.run, effect_id)
     return str(writing.write(view, path, content, file["mime_type"], None, False, effect_id)["_path"])

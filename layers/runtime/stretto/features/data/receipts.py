@@ -13,6 +13,8 @@ from stretto.base import jsontext
 from stretto.base.errors import StrettoError
 from stretto.cloud import dynamo
 from stretto.cloud.dynamo import DATA, IS_NEW, Write
+from stretto.project.schema import arrival
+from stretto.runs.records import Run
 
 # A call is repeated within minutes, unless the whole stack is out of order.
 KEPT_SECONDS = 30 * 86_400
@@ -39,6 +41,18 @@ def keeping_refusal(effect_id: str) -> Iterator[None]:
 def write(effect_id: str, number: int, done: Any) -> Write:
     """Return the write of the next receipt, after `number` were read. It fails if another attempt came first."""
     return DATA.put({**key(effect_id, number), "done": jsontext.dumps(done), "expires_at": expiry()}, IS_NEW)
+
+
+def note_owner(run: Run, effect_id: str) -> None:
+    """List a call under its run, so that `erase` finds its receipts. Only a project with labels pays for this write."""
+    if arrival.setting("labels"):
+        dynamo.apply(DATA.put({"pk": f"effect#of#{run.run_id}", "sk": effect_id, "expires_at": expiry()}))
+
+
+def erase(run: Run) -> None:
+    """Delete the receipts of an ended run, which may quote ids, paths and errors."""
+    for call in DATA.query("pk = :pk", pk=f"effect#of#{run.run_id}"):
+        DATA.delete_now([*DATA.query("pk = :pk", pk=f"effect#{call['sk']}"), call])
 
 
 def key(effect_id: str, number: int) -> dict[str, str]:
