@@ -44,15 +44,18 @@ class ApiClient:
             is_final = isinstance(error, urllib.error.HTTPError) and error.code < 500 and error.code != 429
             raise (StreamRefused if is_final else StrettoError)(f"The stream failed: {error}") from None
 
+    def page(self, path: str, **filters: object) -> Any:
+        """One page of a list. Empty filters are left out."""
+        return self.get(f"{path}?{urlencode({name: value for name, value in filters.items() if value})}")
+
     def each(self, path: str, **filters: object) -> Iterator[Any]:
         """The entries of a list, over all of its pages."""
-        query = {name: value for name, value in filters.items() if value}
         while True:
-            page = self.get(f"{path}?{urlencode(query)}")
+            page = self.page(path, **filters)
             yield from page["data"]
             if not page["next_page"]:
                 return
-            query["page"] = page["next_page"]
+            filters["page"] = page["next_page"]
 
     def _request(
         self, path: str, body: bytes | None, headers: dict[str, str], method: str | None = None

@@ -53,9 +53,10 @@ class Build:
         return manifest.read_settings(self.manifest)
 
     @property
-    def release(self) -> dict[str, str | None]:
-        """Its `release` and `git_commit`."""
-        return dict(json.loads((self.manifest / arrival.RELEASE_FILE).read_bytes()))
+    def release(self) -> str:
+        """Its release, with any Git commit, for a person to read."""
+        names = json.loads((self.manifest / arrival.RELEASE_FILE).read_bytes())
+        return f"{names['release']} (commit {names['git_commit']})" if names["git_commit"] else str(names["release"])
 
     @property
     def uses_browser(self) -> bool:

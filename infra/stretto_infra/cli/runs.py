@@ -1,7 +1,6 @@
 """`stretto runs`."""
 
 from collections.abc import Callable
-from itertools import islice
 from typing import Any
 
 import click
@@ -11,6 +10,7 @@ from stretto.base.errors import StrettoError
 from stretto_infra.api_client import ApiClient
 from stretto_infra.cli.api_target import talks_to_api
 from stretto_infra.cli.common import limit_option, print_json, print_result, print_rows, print_value, say
+from stretto_infra.cli.run_filters import find_runs, run_filters
 from stretto_infra.cli.watching.progress import Progress, summarise
 from stretto_infra.cli.watching.watch import StepWatch, run_path
 
@@ -19,18 +19,22 @@ _SLOWEST_POLL_SECONDS = 3
 
 @click.group()
 def runs() -> None:
-    """List, watch, cancel and rerun runs."""
+    """Find, watch, cancel and rerun runs."""
 
 
 @runs.command("list")
-@click.option("--agent", metavar="NAME")
-@click.option("--status", metavar="STATUS", help="Such as running, awaiting_approval or failed.")
+@run_filters
 @limit_option
+@click.option("--page", metavar="CURSOR", help="Go on where an earlier search stopped.")
 @talks_to_api
-def list_runs(api: ApiClient, agent: str | None, status: str | None, limit: int, as_json: bool) -> None:
-    """The newest runs."""
-    found = list(islice(api.each("/v1/runs", agent=agent, status=status, limit=min(limit, 100)), limit))
-    print_rows(as_json, found, "run_id", "agent_name", "status", "created_at", "error")
+def list_runs(api: ApiClient, filters: dict[str, str], limit: int, page: str | None, as_json: bool) -> None:
+    """The newest runs that match every filter."""
+    found = find_runs(api, filters, limit, page)
+    columns = ["run_id", "agent_name", "status", "created_at", "error"]
+    if not as_json and any(run.get("labels") for run in found):
+        found = [run | {"labels": _as_pairs(run["labels"])} for run in found]
+        columns.insert(-1, "labels")
+    print_rows(as_json, found, *columns)
 
 
 @runs.command()
@@ -90,3 +94,7 @@ def _conclude(run: dict[str, Any], as_json: bool, print_output: Callable[[Any], 
         say(run["error"], fg="red")
     if run["output"] is not None:
         print_output(run["output"])
+
+
+def _as_pairs(labels: dict[str, str | None]) -> str:
+    return " ".join(f"{name}={value or '(hidden)'}" for name, value in labels.items())

@@ -56,10 +56,10 @@ def newest(
     index: str, attribute: str, partitions: Iterable[str], page: str | None, limit: int, only_agent: str | None = None
 ) -> tuple[list[Item], str | None]:
     found = list(islice(entries(index, attribute, partitions, page, limit, only_agent), limit + 1))
-    return _items_of(found[:limit]), found[limit - 1]["listed"] if len(found) > limit else None
+    return items_of(found[:limit]), found[limit - 1]["listed"] if len(found) > limit else None
 
 
-def _items_of(found: list[Item]) -> list[Item]:
+def items_of(found: list[Item]) -> list[Item]:
     # An item that is moving between partitions can be in two.
     items = RUNS.get_many(list({e["pk"]: {"pk": e["pk"], "sk": e["sk"]} for e in found}.values()))
     return sorted((item for item in items if "listed" in item), key=lambda item: item["listed"], reverse=True)

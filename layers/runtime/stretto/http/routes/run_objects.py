@@ -49,7 +49,7 @@ class RunSummary(RunStatus):
 class Searched(Shape):
     """What a page adds if its search reads only so many runs."""
 
-    searched: int = Field(0, description="How many runs were looked at")
+    searched: int = Field(0, description="How many were looked at")
     searched_until: datetime | None = Field(None, description="When the oldest of them was created")
 
 
