@@ -28,6 +28,7 @@ class Assembly:
     connectors: list[Connector]
     scopes: Scopes
     uses_sign_in: bool = False
+    release: str = ""
 
 
 def new_app(out: Path | None) -> "App":
@@ -69,4 +70,4 @@ def synthesize(project: Path, stage: str, out: Path | None, model: str | None, t
         stack = StageStack(app, stage, bundle, build.settings.deploy)
         template = Path(app.synth().directory) / stack.template_file
         sizes = {spec.name: bundle.size_of(spec.name) for spec in bundle.functions}
-        return Assembly(name, template, sizes, build.connectors, bundle.scopes, bundle.uses_sign_in)
+        return Assembly(name, template, sizes, build.connectors, bundle.scopes, bundle.uses_sign_in, build.release)

@@ -79,6 +79,7 @@ def deploy(yes: bool, take_over: bool, stage: str, project: Path, model: str | N
         return
     say(f"Deployed. Set provider keys, and see the credentials, with `stretto secrets ... --stage {stage}`.")
     say(f"Check the stage with `stretto doctor --stage {stage}`.")
+    say(f"The release is {assembly.release}")
     say(f"The console is at {url}/console")
     if assembly.uses_sign_in:
         say("Give that address to your sign-in provider as the redirect URI.")

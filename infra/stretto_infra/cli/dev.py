@@ -108,6 +108,7 @@ def _announce(stack: "LocalStack", voice: "LocalVoice", build: Build, as_json: b
     if build.settings.sign_in:
         say(f"  Redirect URI    {stack.url}/console")
     say(f"  API key         {stack.api_key}\n  Webhook secret  {stack.webhook_secret}\n  Function logs   {stack.log}")
+    say(f"  Release         {build.release}")
     if voice.url:
         say(f"  Voice service   {voice.url}")
     show_entrances(stack, build)
@@ -125,7 +126,7 @@ def _reload(
         say(f"{error}\nStill serving the last good version.", fg="red")
         return serving
     show_warnings(build.warnings)
-    say("Reloaded.", fg="green")
+    say(f"Reloaded. Release {build.release}", fg="green")
     if build.connectors != serving.connectors:
         show_entrances(stack, build)
         show_unserved(connectors, build)

@@ -135,7 +135,10 @@ class Execution:
             changes, problem = self._tracker.changes(self.context)
             self.context_problem = self.context_problem or problem
             if changes:
-                found = labels.after_change(self.run, self.state.labels, self.context, self.state.sensitive_answers)
+                # A pipeline takes a step's context and its sensitive answers in the same entry.
+                arriving = event.answers if isinstance(event, events.ChildAnswered) else None
+                answers = [*self.state.sensitive_answers, *(arriving or ())]
+                found = labels.after_change(self.run, self.state.labels, self.context, answers)
                 self._note_with_labels(events.ContextChanged(changes=changes), found)
             self.note_logs()
             if event:

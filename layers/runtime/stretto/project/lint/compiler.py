@@ -20,6 +20,7 @@ from stretto.project.lint.rules import (
     bridge_rules,
     compression_rules,
     guardrail_rules,
+    label_rules,
     late_imports,
     mcp_rules,
     model_ids,
@@ -107,6 +108,7 @@ def compile_project(
             "output_schema": output_schemas.read(root, agent, report),
         }
     late_imports.check(root, report)
+    label_rules.check(root, settings, written, connectors, report)
     actions.check_code()
     bridge_rules.check(root, settings, report)
     approval_rules.check_defaults(resolved, report)

@@ -17,7 +17,7 @@ from stretto.base.paths import MISSING, lookup
 from stretto.cloud import blobs, dynamo, sealing
 from stretto.cloud.dynamo import RUNS, Item, Write
 from stretto.project.schema.arrival import Rules
-from stretto.runs import audit, listing, payloads, records
+from stretto.runs import audit, payloads, records
 from stretto.runs.journal.state import iso
 from stretto.runs.records import Run
 
@@ -189,13 +189,6 @@ def delete(session_id: str, by: str | None = None) -> None:
         RUNS.delete_now([erased])
     unused = "attribute_not_exists(#updated_at) AND (attribute_not_exists(#holder) OR #holder = :seen)"
     dynamo.apply_if_possible(RUNS.delete(_head(session_id), unused, seen=head.holder or ""))
-
-
-def list_sessions(agent: str | None, page: str | None, limit: int) -> tuple[list[Item], str | None]:
-    listing.check_agent_name(agent)
-    partitions = [f"session#{shard}" for shard in range(records.SHARDS)]
-    items, next_page = listing.newest("by_status", "status_shard", partitions, page, limit, only_agent=agent)
-    return [summary(head) for head in map(Head.from_item, items) if is_live(head)], next_page
 
 
 def details(session_id: str) -> Item:
