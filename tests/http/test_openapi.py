@@ -13,6 +13,7 @@ from tests.connectors.helpers import connector
 from tests.support.app import eventually
 from tests.support.projects import MODEL, llm_agent, tool_agent
 from tests.support.provider import calls, says
+from tests.support.retrieval import CALLER, SETTINGS, embeddings, store
 from tests.support.sdk import Sdk, last, message
 
 from stretto.connectors import health
@@ -44,6 +45,7 @@ def test_every_operation_succeeds_with_the_answer_that_the_document_describes(ap
     app.deploy(
         {"tools/shop.py": "def echo(payload): return payload"},
         tool_agent("echo", "shop.echo"),
+        *(CALLER, SETTINGS, tool_agent("data", "t.call"), connector("data", "webhook", agents=["data"])),
         tool_agent("gate", "shop.echo", approval={"tools": ["shop.echo"]}),
         llm_agent(session=True),
         llm_agent("phone", model="openai/gpt-realtime", voice_config={"voice": "marin"}),
@@ -55,6 +57,9 @@ def test_every_operation_succeeds_with_the_answer_that_the_document_describes(ap
         is_first = last(seen)["content"] == "Ask"
         return calls(("send_to_agent", {"agent": "member", "message": "Hi"})) if is_first else says("Fine")
 
+    provider.script(embeddings)
+    insert = ("db_insert", {"collection": "documented", "documents": {"total": 1}})
+    app.run("data", {"calls": [insert, store("Text", "one", "documented")]})
     provider.script(lead)
     ids, succeeded = {"name": "echo"}, set()
 
@@ -81,6 +86,12 @@ def test_every_operation_succeeds_with_the_answer_that_the_document_describes(ap
 
     call("getHealth")
     call("getProject")
+    ids |= {"agent_name": "gate", "collection": "documented"}
+    call("getProjectAgent")
+    for name in ("listCollections", "listDocuments", "listNamespaces"):
+        first(name)
+    first("listRetrievalEntries", namespace="documented")
+    call("getRetrievalEntry", namespace="documented", entry_id="one")
     call("trigger", {"order": 1})
     eventually(lambda: "result" in call("triggerWithQuery", wait="true"))
 
@@ -159,6 +170,8 @@ def test_generated_requests_get_no_server_error(app, provider, examples):
         "name": "fuzzed-gate",
         "key": "fuzzed-gate",
         "id": "none",
+        "agent_name": "fuzzed",
+        "collection": "documented",
         "key_id": "none",
         "run_id": run["run_id"],
         "approval_id": app.pending(1)[0]["id"],

@@ -18,6 +18,7 @@ from stretto.http.routes import (
     erasure,
     keys,
     project,
+    project_agents,
     run_search,
     runs,
     sessions,
@@ -31,7 +32,7 @@ DOCUMENTED = {
     "Runs": [*project.routes, *runs.routes, *run_search.routes, *approvals.routes, *conversations.routes],
     "Sessions": sessions.routes,
     "Team": [*keys.routes, *audit.routes, *sign_in.routes, *usage.routes],
-    "Data": [*erasure.routes, *data.routes],
+    "Data": [*erasure.routes, *data.routes, *project_agents.routes],
 }
 ROUTES = [*(route for routes in DOCUMENTED.values() for route in routes), *doctor.routes]
 
