@@ -1,46 +1,55 @@
-// The list of runs.
+// The list of runs, and the search for them.
 
+import { may } from "../lib/access.js";
 import { agentName, nameAgents } from "../lib/agent-names.js";
-import { get } from "../lib/api.js";
+import { get, withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { NONE, cost, count, runTime, shortId, words } from "../lib/format.js";
+import { count, words } from "../lib/format.js";
 import { field, form } from "../parts/forms.js";
-import { badge, empty, filter, go, heading, link, pager, table, time } from "../parts/widgets.js";
+import { runTable } from "../parts/run-table.js";
+import { Search, labelFields, timeField, valuesOf } from "../parts/search.js";
+import { empty, filter, go, heading, link, pager, time } from "../parts/widgets.js";
 
 const STATUSES = ["scheduled", "queued", "running", "awaiting_approval", "completed", "failed", "cancelled"];
-const MAX_ERROR_CHARS = 200;
+const FIELDS = [
+  timeField("created_after", "From"),
+  timeField("created_before", "Until"),
+  { name: "release", label: "Release", placeholder: "Hash or Git commit" },
+  {
+    name: "has_errors",
+    label: "A tool failed",
+    options: [
+      ["", "Either way"],
+      ["true", "Yes"],
+      ["false", "No"],
+    ],
+  },
+  { name: "where", label: "Condition", placeholder: "input.amount > 100", isWide: true },
+];
+const NO_PROJECT = { agents: [], labels: [] };
 
-const usedModel = (run) => run.ended_at && run.token_usage.total_tokens > 0;
-
-const COLUMNS = {
-  Agent: (run) => [
-    link(`runs/${run.run_id}`, agentName(run.agent_name), " ", h("code.note", null, shortId(run.run_id))),
-    (run.parent_run_id || run.session_thread_id) && h("span.tag", null, run.parent_run_id ? "child" : "turn"),
-    run.error && h("p.note.one-line", null, run.error.slice(0, MAX_ERROR_CHARS)),
-  ],
-  Status: (run) => badge(run.status),
-  Created: (run) => time(run.created_at),
-  Duration: runTime,
-  Tokens: (run) => (usedModel(run) ? count(run.token_usage.total_tokens) : NONE),
-  Cost: (run) => (usedModel(run) ? cost(run.cost_usd) : NONE),
-};
-
-// Kept between pages, so that the filter does not lose its options while a list loads.
-let agentNames = [];
+// Kept between pages, so that the form does not lose its fields while a list loads.
+let project = NO_PROJECT;
+addEventListener("signedout", () => (project = NO_PROJECT));
 
 export default function runsPage({ query }) {
+  const search = new Search("runs", query);
   let listed;
 
+  // Someone who may not read the project knows its labels only from runs.
+  const labels = () => [...project.labels, ...(listed?.data ?? []).flatMap((run) => Object.keys(run.labels ?? {}))];
+  const fields = () => [...labelFields(labels(), query), ...FIELDS];
+
   async function load() {
-    if (!listed) agentNames = (await get("project")).agents.map((agent) => agent.name);
+    if (!listed && may("project:read")) project = await get("project");
     const { agent, status, id, session, thread, page } = query;
     const found = thread
       ? await get(`sessions/${encodeURIComponent(session)}/threads/${encodeURIComponent(thread)}/runs`, { page })
-      : await get("runs", { agent, status, id_prefix: id, page, limit: 25 });
+      : await search.run(get("runs", { ...valuesOf(fields(), query), agent, status, id_prefix: id, page, limit: 25 }));
     await nameAgents(found.data);
     listed = found;
-    // A search reads far more than a page does.
-    if (id) return null;
+    // These read far more than a page does.
+    if (id || query.where || query.release || query.has_errors || search.problem) return null;
     return listed.data.some((run) => ["queued", "running"].includes(run.status)) ? 2 : 5;
   }
 
@@ -52,31 +61,38 @@ export default function runsPage({ query }) {
   function head() {
     if (query.thread) return heading("Turns of a thread", { above: link(`sessions/${query.session}`, "Its session") });
     // An agent that was saved through the API, or has left the project, is known only from its runs.
-    const names = new Set([...agentNames, ...(listed?.data ?? []).map((run) => run.agent_name), query.agent]);
-    const agents = [...names]
+    const known = [...project.agents.map(({ name }) => name), ...(listed?.data ?? []).map((run) => run.agent_name)];
+    const agents = [...new Set([...known, query.agent])]
       .filter(Boolean)
       .sort()
       .map((name) => [name, agentName(name)]);
     const statuses = STATUSES.map((status) => [status, words(status)]);
-    const search = { name: "id", type: "search", value: query.id, placeholder: "Id, then Enter", spellcheck: "false" };
+    const byId = { name: "id", type: "search", value: query.id, placeholder: "Id, then Enter", spellcheck: "false" };
     const actions = [
-      form("find", find, field("Find", "input", search)),
+      form("find", find, field("Find", "input", byId)),
       filter("Agent", "agent", [["", "All"], ...agents], "runs", query),
       filter("Status", "status", [["", "All"], ...statuses], "runs", query),
     ];
-    return heading("Runs", { actions });
+    return [heading("Runs", { actions }), search.draw(fields(), { folds: true })];
   }
 
   function nothing() {
-    if (query.id && listed.next_page) return empty("No recent run has this id", "Go on with Older.");
+    if (listed.next_page) return empty("No match so far", "Older runs have not been searched yet.");
     if (Object.values(query).some(Boolean)) return empty("No runs match", link("runs", "Show all runs"));
-    return empty("No runs yet", "Call an agent's webhook, or ", link("start", "start a run"), " here.");
+    const start = may("runs:start") && [", or ", link("start", "start a run"), " here"];
+    return empty("No runs yet", "Call an agent's webhook", start, ".");
   }
 
-  const body = () => [
-    table("Runs", COLUMNS, listed.data, (run) => run.run_id, nothing()),
-    pager("runs", query, listed.next_page),
-  ];
+  function progress({ searched, searched_until, next_page }) {
+    if (!searched) return null;
+    const runs = `${count(searched)} ${query.page ? "more " : ""}${searched === 1 ? "run" : "runs"}`;
+    const onward = next_page && link(withQuery("runs", { ...query, page: next_page }), "Search older runs");
+    const end = next_page ? [", back to ", time(searched_until), ". ", onward] : ". There are no older ones to search.";
+    return h("p.note", { role: "status" }, `Searched ${runs}`, end);
+  }
+
+  const body = () =>
+    !search.problem && [progress(listed), runTable(listed.data, nothing()), pager("runs", query, listed.next_page)];
 
   return { title: () => "Runs", load, head, body };
 }

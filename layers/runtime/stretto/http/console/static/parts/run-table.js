@@ -1,0 +1,37 @@
+// A list of runs.
+
+import { agentName } from "../lib/agent-names.js";
+import { withQuery } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { NONE, cost, count, runTime, shortId } from "../lib/format.js";
+import { undisguised } from "./values.js";
+import { badge, link, table, time } from "./widgets.js";
+
+const MAX_ERROR_CHARS = 200;
+
+const usedModel = (run) => run.ended_at && run.token_usage.total_tokens > 0;
+
+// A value that is redacted is null, and cannot be searched for from here.
+function label([name, value]) {
+  if (value === null) return h("span.tag", null, `${name}: redacted`);
+  const href = withQuery("#/runs", { [`label.${name}`]: value });
+  return h("a.tag.label", { href, title: `All runs with this ${name}` }, `${name}: ${undisguised(value)}`);
+}
+
+const COLUMNS = {
+  Agent: (run) => [
+    link(`runs/${run.run_id}`, agentName(run.agent_name), " ", h("code.note", null, shortId(run.run_id))),
+    (run.parent_run_id || run.session_thread_id) && h("span.tag", null, run.parent_run_id ? "child" : "turn"),
+    run.has_errors && h("span.tag.warning", null, "a tool failed"),
+    Object.entries(run.labels ?? {}).map(label),
+    run.input_preview && h("p.note.one-line", null, undisguised(run.input_preview)),
+    run.error && h("p.error.one-line", null, run.error.slice(0, MAX_ERROR_CHARS)),
+  ],
+  Status: (run) => badge(run.status),
+  Created: (run) => time(run.created_at),
+  Duration: runTime,
+  Tokens: (run) => (usedModel(run) ? count(run.token_usage.total_tokens) : NONE),
+  Cost: (run) => (usedModel(run) ? cost(run.cost_usd) : NONE),
+};
+
+export const runTable = (runs, nothing) => table("Runs", COLUMNS, runs, (run) => run.run_id, nothing);
