@@ -27,7 +27,8 @@ def approvals() -> None:
 def list_approvals(api: ApiClient, status: str, limit: int, as_json: bool) -> None:
     """The newest approvals."""
     found = list(islice(api.each("/v1/approvals", status=status, limit=min(limit, 100)), limit))
-    print_rows(as_json, found, "id", "agent_name", "tool", "expires_at", "message")
+    standing = ("expires_at",) if status == "pending" else ("decided_at", "decided_by")
+    print_rows(as_json, found, "id", "agent_name", "tool", *standing, "message")
 
 
 @approvals.command()
@@ -74,8 +75,8 @@ def _print(approval: dict[str, Any], as_json: bool) -> None:
         return
     say(f"{approval['status'].title()}: {approval['tool']} for {approval['agent_name']}", bold=True)
     facts = {**approval, "asks_for": approval["input"] and approval["input"]["label"]}
-    for name in ("run_id", "message", "asks_for", "reason", "expires_at"):
-        if facts[name]:
+    for name in ("run_id", "message", "asks_for", "reason", "expires_at", "decided_by", "decided_at"):
+        if facts.get(name):
             say(f"  {name:<12}{facts[name]}")
     # In ASCII, so that no character can hide or reorder what is being approved.
     print_json(approval["params"])

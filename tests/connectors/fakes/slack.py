@@ -4,7 +4,10 @@ import itertools
 import json
 import re
 import time
+from urllib.parse import urlencode
 
+from slack_sdk.errors import SlackObjectFormationError
+from slack_sdk.models.blocks import Block
 from slack_sdk.signature import SignatureVerifier
 from werkzeug import Request, Response
 
@@ -13,7 +16,7 @@ from stretto_infra.local.servers import Server
 BOT_USER = "U0BOT"
 # Shared, or a message would be taken for the repeat of an earlier test's.
 _ids = itertools.count(1)
-_SCOPES = {"chat.postMessage": "chat:write", "files.info": "files:read"}
+_SCOPES = {"chat.postMessage": "chat:write", "chat.update": "chat:write", "files.info": "files:read"}
 
 
 class Refusal(Exception):
@@ -30,6 +33,35 @@ def _is_on(value):
     return str(value).lower() in ("true", "1")
 
 
+def _texts_in(part):
+    """Every text object in a block, or in a list of them."""
+    if isinstance(part, dict) and part.get("type") in ("plain_text", "mrkdwn"):
+        yield part
+    elif isinstance(part, dict | list):
+        for child in part.values() if isinstance(part, dict) else part:
+            yield from _texts_in(child)
+
+
+def _laid_out(blocks):
+    """Check blocks with the SDK's models. Return what they show, and what in them would be taken for markup."""
+    blocks = json.loads(blocks) if isinstance(blocks, str) else blocks
+    try:
+        # The SDK drops what it does not know, and Slack refuses it.
+        is_valid = len(blocks) <= 50 and [block and block.to_dict() for block in Block.parse_all(blocks)] == blocks
+    except SlackObjectFormationError:
+        is_valid = False
+    texts, buttons = list(_texts_in(blocks)), [each for block in blocks for each in block.get("elements", ())]
+    if not is_valid or not all(each["text"] for each in texts) or len({b["action_id"] for b in buttons}) < len(buttons):
+        raise Refusal("invalid_blocks")
+    markup = [each["text"] for each in texts if each["type"] == "mrkdwn" or each.get("emoji") or "<" in each["text"]]
+    shown = "\n".join(_unescaped(block["text"]["text"]) for block in blocks if "text" in block)
+    return {"shown": shown, "buttons": {each["text"]["text"]: each for each in buttons}, "block_markup": markup}
+
+
+def _unescaped(text):
+    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+
+
 class FakeSlack:
     """One app. It is in the channels that have written to it, and those that a test has put in `channels`."""
 
@@ -38,6 +70,9 @@ class FakeSlack:
     def __init__(self):
         self.channels, self.scopes = set(), {"chat:write", "files:read", "files:write"}
         self.sent, self.calls = [], []
+        # Channels' ids by their #name, and the notes that only one user saw.
+        self.names, self.ephemeral = {}, []
+        self._responses = {}
         # For a method, "download" or "upload", what its next calls raise. None lets one pass.
         self.troubles = {}
         self._files, self._uploads = {}, {}
@@ -68,7 +103,7 @@ class FakeSlack:
 
     def signed(self, body, secret=None, age=0, retry=0):
         """Return the arguments of a request as Slack would make it."""
-        content, timestamp = json.dumps(body), str(int(time.time() - age))
+        content, timestamp = body if isinstance(body, str) else json.dumps(body), str(int(time.time() - age))
         signature = SignatureVerifier(secret or self.signing_secret).generate_signature(
             timestamp=timestamp, body=content
         )
@@ -76,12 +111,41 @@ class FakeSlack:
         headers |= {"X-Slack-Retry-Num": str(retry), "X-Slack-Retry-Reason": "http_error"} if retry else {}
         return {"content": content, "headers": headers | {"Content-Type": "application/json"}}
 
+    def click(self, message, label, user="U1", name="ann", **signing):
+        """Return the arguments of the request that a click on one of a message's buttons makes."""
+        self._responses[response := f"T1/{next(_ids)}"] = {"user": user, "message": message, "uses": 0}
+        payload = {
+            "type": "block_actions",
+            "user": {"id": user, "username": name, "name": name, "team_id": "T1"},
+            "team": {"id": "T1"},
+            "container": {"type": "message", "channel_id": message["channel"], "message_ts": message["ts"]},
+            "response_url": f"{self.url}/actions/{response}",
+            "actions": [{name: value for name, value in message["buttons"][label].items() if name != "url"}],
+        }
+        request = self.signed(urlencode({"payload": json.dumps(payload)}), **signing)
+        return request | {"headers": request["headers"] | {"Content-Type": "application/x-www-form-urlencoded"}}
+
+    def _actions(self, request, response):
+        """A click's response URL. It takes five answers, and replaces the message unless it is told not to."""
+        if not (click := self._responses.get(response)) or click["uses"] == 5 or not request.is_json:
+            raise Refusal("used_url", 404)
+        click["uses"] += 1
+        body, message = request.get_json(), click["message"]
+        content = _laid_out(body.get("blocks", [])) | {"text": _unescaped(body["text"])}
+        if body.get("replace_original", True):
+            message.update(content)
+        elif body.get("response_type") == "in_channel":
+            self._post(message["channel"], None, **content)
+        else:
+            self.ephemeral.append({"user": click["user"], "channel": message["channel"], "ts": self._ts(), **content})
+        return Response("ok")
+
     def _ts(self):
         return f"1700000000.{next(_ids):06}"
 
     def _answer(self, request):
         _, area, rest = request.path.split("/", 2)
-        self.calls.append(method := {"files-pri": "download", "upload": "upload"}.get(area, rest))
+        self.calls.append(method := {"files-pri": "download", "upload": "upload", "actions": "actions"}.get(area, rest))
         try:
             if self.troubles.get(method) and (trouble := self.troubles[method].pop(0)):
                 raise trouble
@@ -103,7 +167,10 @@ class FakeSlack:
         except TypeError:
             raise Refusal("invalid_arguments") from None
 
-    def _chat_postMessage(self, channel, text="", thread_ts=None, mrkdwn=True, parse=None, link_names=False, **unfurl):
+    def _chat_postMessage(
+        self, channel, text="", thread_ts=None, mrkdwn=True, parse=None, link_names=False, blocks=None, **unfurl
+    ):
+        channel, ts = self.names.get(channel, channel), self._ts()
         if not text.strip():
             raise Refusal("no_text")
         if len(text) > 4000:
@@ -112,10 +179,21 @@ class FakeSlack:
         markup = re.findall(r"<[^<>]+>", text)
         markup += re.findall(r"@\w+", text) if _is_on(link_names) or parse == "full" else []
         markup += re.findall(r"([*_~`]).+?\1", text) if _is_on(mrkdwn) else []
-        shown = text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
         previews = _is_on(unfurl.get("unfurl_links")) or _is_on(unfurl.get("unfurl_media", True))
-        self._post(channel, thread_ts, text=shown, markup=markup, previews=previews)
-        return {"channel": channel, "ts": self._ts()}
+        layout = _laid_out(blocks) | {"ts": ts} if blocks else {}
+        self._post(channel, thread_ts, text=_unescaped(text), markup=markup, previews=previews, **layout)
+        return {"channel": channel, "ts": ts}
+
+    def _chat_update(self, channel, ts, text="", blocks=None, parse="client", link_names=False):
+        # Unlike chat.postMessage, it takes no #name.
+        if channel not in self.channels:
+            raise Refusal("channel_not_found")
+        if not (message := next((m for m in self.sent if (m["channel"], m.get("ts")) == (channel, ts)), None)):
+            raise Refusal("message_not_found")
+        if len(text) > 4000:
+            raise Refusal("msg_too_long")
+        message.update(text=_unescaped(text), **(_laid_out(blocks) if blocks else {}))
+        return {"channel": channel, "ts": ts}
 
     def _post(self, channel, thread_ts, **content):
         if channel not in self.channels:

@@ -108,7 +108,11 @@ class Kind(Connector):
 
     def routes(self) -> dict[str, str]:
         """The API Gateway resources that it adds, each with its function."""
-        return {}
+        return {"/approvals/{channel}": "decide"} if self.approvals else {}
+
+    def lets_decide(self, person: str) -> bool:
+        """Whether its file still lets this address or user id decide the approvals that it carries."""
+        return False
 
     def uses_webhook_secret(self) -> bool:
         """Whether it accepts, or signs with, the secret that the stack derives for its key."""

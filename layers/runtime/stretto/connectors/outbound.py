@@ -5,6 +5,8 @@ import math
 import random
 import time
 import uuid
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from stretto.base import jsontext
@@ -64,14 +66,18 @@ def _deliver(message: dict[str, Any], number: int) -> None:
     if not run or run.erasing:
         logger.warning("A delivery was dropped, since its run is erased")
         return
-    if not connector or not (
-        run.agent_name in connector.actions
-        if is_action
-        else connector.sends(run.agent_name, run.connector_id, run.status)
-    ):
+    if not connector or not _is_linked(connector, run, message):
         if number <= _ATTEMPTS_DURING_A_DEPLOY:
             raise StrettoError("the connector does not send this run, unless a deploy is under way")
         logger.warning("A delivery was dropped, since its link to the connector is gone")
+        return
+    if "approval_id" in message:
+        # Imported here, since most projects never need it.
+        from stretto.connectors.approvals.sending import send
+
+        _send(
+            connector, Delivery(message["id"], {}, deadline), message, partial(send, connector, message["approval_id"])
+        )
         return
     identifier = message.get("id") or outbox.delivery_id(run.effects_id, key)
     # SQS drops a repeat only for five minutes, and another run may use the same idempotency key.
@@ -92,10 +98,21 @@ def _deliver(message: dict[str, Any], number: int) -> None:
         delivery.note_sent(identifier, "action")
 
 
-def _send(connector: kind.Kind, sending: Delivery, message: dict[str, Any]) -> bool:
+def _is_linked(connector: kind.Kind, run: Run, message: dict[str, Any]) -> bool:
+    if "approval_id" in message:
+        # The link may be that of a run above this one.
+        return bool(connector.approvals)
+    if "payload" in message:
+        return run.agent_name in connector.actions
+    return connector.sends(run.agent_name, run.connector_id, run.status)
+
+
+def _send(
+    connector: kind.Kind, sending: Delivery, message: dict[str, Any], send: Callable[[Delivery], None] | None = None
+) -> bool:
     """Return whether it was delivered, and not postponed or set aside."""
     try:
-        connector.send(sending)
+        (send or connector.send)(sending)
     except RateLimited as limit:
         now, since = time.time(), message.get("limited_since", time.time())
         if now - since > _RATE_LIMITED_SECONDS:

@@ -11,8 +11,8 @@ from stretto.runs.ending.hooks import TaskHook
 from stretto.runs.journal import events
 from stretto.runs.records import Run
 
-# The newest that this code reads. A run's result is still format 1, and any other message is 2.
-FORMAT = 2
+# The newest that this code reads. A run's result is format 1, an approval's message is 3, and any other is 2.
+FORMAT = 3
 # The pauses between attempts. After the last attempt, the message goes to the dead-letter queue.
 RETRY_SECONDS = (5, 30, 120, 600, 1800, 3600, 7200, 14_400, 28_800)
 ATTEMPTS = len(RETRY_SECONDS) + 1

@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 
 from stretto.base import jsontext
 from stretto.base.errors import Conflict, InvalidInput, NotFound
+from stretto.base.seams import ON_APPROVALS_CLOSED
 from stretto.cloud import blobs, dynamo, sealing
 from stretto.cloud.dynamo import RUNS, Item, Write
 from stretto.runs import audit, executions, listing, previews, records
@@ -91,8 +92,15 @@ def decide(approval_id: str, by: str, read_decision: Callable[[], dict[str, Any]
 
     journal = amend(load(approval_id)["run_id"], note)
     with dispatch.retried_by_sweep():
-        executions.wake(records.load(journal.run.run_id))
+        executions.wake(run := records.load(journal.run.run_id))
+        report_closed(run)
     return journal
+
+
+def report_closed(run: Run) -> None:
+    """Tell those who heard of the run's approvals which are closed. The sweep and the run's end repeat this."""
+    for hook in ON_APPROVALS_CLOSED.matching(run):
+        hook(run)
 
 
 def note_decision(
@@ -126,7 +134,9 @@ def note_decision(
 
 def _pending(journal: Journal, approval_id: str) -> events.ApprovalRequested:
     state = journal.state
-    call = state.approvals[approval_id]
+    # Only while its run is being erased.
+    if not (call := state.approvals.get(approval_id)):
+        raise NotFound(f"There is no approval {approval_id!r}")
     assert call.approval is not None
     if call.decision or state.outcome or state.cancel or time.time() >= call.approval.expires_at:
         over = "cancelled" if state.outcome or state.cancel else "expired"
@@ -149,6 +159,8 @@ def expire(run: Run, approval_id: str) -> None:
             _note(journal, events.ApprovalDecided(approval_id=approval_id, status="expired"))
 
     amend(run.run_id, note)
+    with dispatch.retried_by_sweep():
+        report_closed(run)
 
 
 def withdraw(approval_id: str) -> None:

@@ -1,8 +1,9 @@
-"""Tells the approval topic's subscribers that a run is waiting for one of them."""
+"""Tells the approval topic's subscribers, and any linked connectors, that a run is waiting for a person."""
 
 import json
 
 from stretto.base import jsontext
+from stretto.base.seams import ON_APPROVALS_ASKED
 from stretto.cloud import aws, dynamo
 from stretto.cloud.aws import Resource
 from stretto.cloud.dynamo import RUNS, Item
@@ -22,8 +23,12 @@ def pending(state: RunState) -> Item:
 
 def announce(run: Run) -> None:
     """Publish the listed approvals. Safe to repeat: only a crash between its two steps announces an approval twice."""
+    approvals.report_closed(run)
     if not run.unannounced:
         return
+    # Before the topic, to which a worker in a VPC may have no route.
+    for hook in ON_APPROVALS_ASKED.matching(run):
+        hook(run)
     for approval_id in json.loads(run.unannounced):
         item = approvals.load(approval_id)
         if item["status"] == "pending" and not item.get("announced"):

@@ -59,16 +59,30 @@ def compose(delivery: Delivery, sender: Address, default_to: Any) -> Mail | None
     domain, root = sender.mailbox.rpartition("@")[2], origin["root"] if is_reply else None
     is_report = delivery.is_failure or bool(origin.get("is_automatic"))
     headers = {
-        "From": str(sender),
         "To": ", ".join(map(str, lists["to"])),
         "Cc": ", ".join(map(str, lists["cc"])),
         "Reply-To": ", ".join(map(str, _addresses("reply_to", fields.get("reply_to")))),
-        "Subject": _subject(subject[:MAX_SUBJECT_CHARS]),
-        "Date": formatdate(usegmt=True),
         "Message-ID": threads.message_id(delivery.id, root, domain, is_report=is_report),
         "In-Reply-To": is_reply and origin["in_reply_to"],
         "References": is_reply and " ".join(origin["references"]),
         "Auto-Submitted": "auto-replied" if is_reply else "auto-generated",
+    }
+    return Mail(list(recipients.values()), _with_headers(mail, sender, subject, headers))
+
+
+def notice(sender: Address, to: Address, subject: str, text: str, message_id: str, after: str | None) -> Mail:
+    """Return a mail of Stretto's own. `after` is the id of the mail whose thread it continues."""
+    headers = {"To": str(to), "Message-ID": message_id, "In-Reply-To": after, "References": after}
+    headers["Auto-Submitted"] = "auto-generated"
+    return Mail([to.mailbox], _with_headers(_text(text, "plain"), sender, one_line(subject), headers))
+
+
+def _with_headers(mail: Message, sender: Address, subject: str, own: dict[str, Any]) -> bytes:
+    headers = {
+        "From": str(sender),
+        "Subject": _subject(subject[:MAX_SUBJECT_CHARS]),
+        "Date": formatdate(usegmt=True),
+        **own,
         # Exchange goes by this header.
         "X-Auto-Response-Suppress": "OOF, AutoReply",
     }
@@ -76,9 +90,7 @@ def compose(delivery: Delivery, sender: Address, default_to: Any) -> Mail | None
         if value:
             mail[name] = value
     # Long enough that no id is moved to a line of its own, where some servers miss it.
-    return Mail(
-        list(recipients.values()), mail.as_bytes(policy=policy.compat32.clone(linesep="\r\n", max_line_length=900))
-    )
+    return mail.as_bytes(policy=policy.compat32.clone(linesep="\r\n", max_line_length=900))
 
 
 def _addresses(field: str, value: Any) -> list[Address]:

@@ -21,6 +21,8 @@ from stretto.project.schema.connector_config import Port
 from stretto.project.schema.fields import Text
 from stretto.project.schema.problems import Severity
 
+MAX_APPROVERS = 20
+
 
 def _recipients(value: str | list[str]) -> str | list[str] | None:
     return value if addresses.parse(value) else None
@@ -43,6 +45,7 @@ class OutboundEmail(MailKind):
     # Some services take a key as the name too.
     template_fields = (*MailKind.template_fields, "smtp_username")
     recipient_field = "default_to"
+    approval_channel = "stretto.connectors.approvals.mail"
 
     @property
     def _port(self) -> int:
@@ -55,15 +58,22 @@ class OutboundEmail(MailKind):
         return self.config["smtp_tls_mode"] or usual
 
     @property
-    def _sender(self) -> addresses.Address:
+    def sender(self) -> addresses.Address:
         written = self.config["from_address"] or self.config["smtp_username"] or ""
         return addresses.Address(self.config["from_name"], addresses.mailbox_of(written))
+
+    @property
+    def default_recipients(self) -> list[addresses.Address]:
+        return list({each.key: each for each in addresses.parse(self.config["default_to"])}.values())
+
+    def lets_decide(self, person: str) -> bool:
+        return any(each.key == person for each in self.default_recipients)
 
     def adds_resources(self) -> bool:
         return False
 
     def describe(self, stack_url: str) -> str:
-        return f"SMTP as {self._sender.mailbox} through {self.config['smtp_host']}:{self._port}"
+        return f"SMTP as {self.sender.mailbox} through {self.config['smtp_host']}:{self._port}"
 
     def conflicts(self, connectors: Iterable[Connector]) -> Iterable[tuple[str, str]]:
         config = self.config
@@ -72,6 +82,8 @@ class OutboundEmail(MailKind):
             yield given, "Give both `smtp_username` and `smtp_password`, or neither."
         if config["smtp_tls_mode"] and not config["smtp_use_tls"]:
             yield "smtp_tls_mode", "`smtp_tls_mode` has no meaning with `smtp_use_tls: false`. Remove one of them."
+        if self.approvals and len(self.default_recipients) > MAX_APPROVERS:
+            yield "default_to", f"An approval goes to up to {MAX_APPROVERS} addresses."
         try:
             addresses.mailbox_of(config["from_address"] or config["smtp_username"] or "")
         except ValueError:
@@ -98,7 +110,7 @@ class OutboundEmail(MailKind):
 
     def send(self, delivery: Delivery) -> None:
         """Send the mail to those who do not have it yet. A server may accept some recipients and put off others."""
-        if not (mail := composing.compose(delivery, self._sender, self.config["default_to"])):
+        if not (mail := composing.compose(delivery, self.sender, self.config["default_to"])):
             logger.info("Nothing was sent, since automatic mail gets no reply")
             return
         waiting = mail.recipients
@@ -108,9 +120,9 @@ class OutboundEmail(MailKind):
             reached = (RUNS.get(_reached_key(delivery, part)) or {}).get("recipients")
             if not (waiting := [each for each in waiting if reached and threads.token(each) not in reached]):
                 return
-        self._send_once(delivery, part, mail._replace(recipients=waiting))
+        self.send_once(delivery, part, mail._replace(recipients=waiting))
 
-    def _send_once(self, delivery: Delivery, part: str, mail: composing.Mail) -> None:
+    def send_once(self, delivery: Delivery, part: str, mail: composing.Mail) -> None:
         config = self.config
         user, password = (self.secret(field) if config[field] else "" for field in ("smtp_username", "smtp_password"))
         server = smtp.Server(config["smtp_host"], self._port, self._tls, self.tls_context(), user, password)
@@ -121,7 +133,7 @@ class OutboundEmail(MailKind):
                 transaction.send(mail.data)
 
             delivery.once(
-                part, send_data, lambda: transaction.prepare(self._sender.mailbox, mail.recipients, len(mail.data))
+                part, send_data, lambda: transaction.prepare(self.sender.mailbox, mail.recipients, len(mail.data))
             )
         if transaction.declined:
             raise transaction.error_for_declined("The other recipients have the mail. ")

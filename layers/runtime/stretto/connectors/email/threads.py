@@ -6,9 +6,11 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from stretto.connectors.email.addresses import Address
 from stretto.connectors.email.mime import Part
 
 _OWN_ID = re.compile(r"<stretto\.(?:report\.)?[a-z2-7]{24}\.([a-z2-7]{24})@")
+_APPROVAL_ID = "<stretto.approval."
 _ROBOT = re.compile(
     r"(.*[-_.+])?(no[-_.]?reply|do[-_.]?not[-_.]?reply|bounces?)([-_.+=\d].*)?|mailer-daemon|postmaster|listserv"
     r"|majordomo|owner-.*|.*-request"
@@ -39,8 +41,18 @@ def message_id(delivery_id: str, root: str | None, domain: str, *, is_report: bo
     return f"<stretto.{'report.' * is_report}{token(delivery_id)}.{root or token(delivery_id)}@{domain}>"
 
 
+def approval_id(seed: str, sender: Address) -> str:
+    """Return the id of a mail about an approval."""
+    return f"{_APPROVAL_ID}{token(seed)}@{sender.mailbox.rpartition('@')[2]}>"
+
+
 def is_echo(mail: Part) -> bool:
-    """Whether it is a bounce of a report, or an automatic answer to one. Its run would send the next report."""
+    """Whether it is a bounce of a report, or an automatic answer to one. Its run would send the next report.
+
+    So is any answer to a mail about an approval, since it may quote the link, which no model may get.
+    """
+    if _APPROVAL_ID.encode() in bytes(mail.body) or _APPROVAL_ID in str(mail.headers.values()):
+        return True
     quoted = b"<stretto.report." in bytes(mail.body) or "<stretto.report." in str(mail.headers.values())
     return quoted and bool(origin(mail, "", ())["is_automatic"])
 

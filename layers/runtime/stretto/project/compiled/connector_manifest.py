@@ -40,6 +40,8 @@ class Connector:
     # The agents that only an event with files starts.
     files_required: list[str] = field(default_factory=list)
     bridge: str | None = None
+    # The agents whose approvals it carries, in place of their results.
+    approvals: list[str] = field(default_factory=list)
 
     # These keep their `${VAR}` in the manifest, to be filled at run time. Each must be one variable and nothing else.
     secret_fields: ClassVar[tuple[str, ...]] = ()
@@ -57,6 +59,8 @@ class Connector:
     takes_one_agent: ClassVar[bool] = False
     # More models for `config`, named as text since importing them would slow a cold start.
     more_config: ClassVar[tuple[str, ...]] = ()
+    # The module with its `ask` and `close`, if it can carry approvals.
+    approval_channel: ClassVar[str | None] = None
     # Whether each agent keeps the webhook that it has in a project without connectors.
     keeps_default_webhooks: ClassVar[bool] = False
 
@@ -73,10 +77,21 @@ class Connector:
         """The Lambda function that runs it."""
         raise NotImplementedError
 
+    @property
+    def functions(self) -> tuple[str, ...]:
+        """Its own function, and the one that takes its approvals' decisions."""
+        return (self.function, "decide") if self.approvals else (self.function,)
+
+    def variables_in(self, function: str) -> list[str]:
+        """Those of its variables that one function gets."""
+        return self.variables() if function == self.function else []
+
     def variables(self) -> list[str]:
         """The variables that it reads at run time."""
-        kept = (str(self.config.get(name)) for name in (*self.secret_fields, *self.template_fields))
-        return re.findall(r"\$\{(\w+)\}", " ".join(kept))
+        return self.variables_of(*self.secret_fields, *self.template_fields)
+
+    def variables_of(self, *fields: str) -> list[str]:
+        return re.findall(r"\$\{(\w+)\}", " ".join(str(self.config.get(name)) for name in fields))
 
     def uses_tool_variables(self) -> bool:
         """Whether its variables are among the tools', and not in the connectors' own secret."""
@@ -105,7 +120,7 @@ class Connector:
 
     def sends(self, agent: str, started_by: str | None, status: str = "completed") -> bool:
         """Whether it sends such a run by itself, when the run ends."""
-        is_linked = self.mode == "outbound" and agent in self.agents and agent not in self.actions
+        is_linked = self.mode == "outbound" and agent in self.agents and agent not in (*self.actions, *self.approvals)
         from_source = agent not in self.sources or started_by in self.sources[agent]
         return is_linked and from_source and status in self.statuses.get(agent, ["completed"])
 
@@ -114,7 +129,8 @@ def write(folder: Path, connectors: Sequence[Connector], other_variables: Mappin
     """`other_variables` are those that no connector names, by the function that reads them."""
     names = {function: list(variables) for function, variables in other_variables.items()}
     for connector in connectors:
-        names.setdefault(connector.function, []).extend(connector.variables())
+        for function in connector.functions:
+            names.setdefault(function, []).extend(connector.variables_in(function))
     (folder / _VARIABLES_FILE).write_text(jsontext.dumps(names), "utf-8")
     (folder / _FILE).write_text(jsontext.dumps([asdict(connector) for connector in connectors]), "utf-8")
 

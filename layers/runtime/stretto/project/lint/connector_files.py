@@ -79,6 +79,9 @@ def compile_connectors(root: Path, configs: Mapping[str, AgentConfig], stage: St
         for at, name in enumerate(entry.connector.agents):
             for severity, message in entry.connector.check_agent(configs[name]) if name in configs else ():
                 report.add(entry.place("agents", at), severity, message)
+            if name in entry.connector.approvals and name in configs and not configs[name].approval:
+                message = f"'{name}' has no `approval`, so only the approvals of the runs that it starts are sent."
+                report.add(entry.place("agents", at), "note", message)
     costly = [entry for entry in files if entry.connector.adds_resources()]
     for entry in costly[MAX_WITH_RESOURCES : MAX_WITH_RESOURCES + 1]:
         kinds = "sync, cron, sqs, s3, kafka, postgres and inbound email connectors"
@@ -148,6 +151,8 @@ def _link_errors(
         yield "", f"Only a call can start '{link.name}'. Give it a twilio connector."
     if link.outbound and not is_outbound:
         yield "outbound", "'outbound' goes with `mode: outbound`. Remove it."
+    elif link.outbound and link.outbound.usage == "approvals" and not kind.approval_channel:
+        yield "outbound", "`usage: approvals` goes with a slack, email or webhook connector."
     if link.files_required and (is_outbound or kind.takes_calls or kind.takes_one_agent):
         yield "files_required", f"'files_required' has no meaning for this {declared.type} connector. Remove it."
 
@@ -176,6 +181,7 @@ def _compile(
         actions={name: {"usage": r.usage, "action_name": r.action_name} for name, r in sent.items() if r.action_name},
         files_required=[link.name for link in declared.agents if link.files_required],
         bridge=declared.bridge,
+        approvals=[name for name, rule in sent.items() if rule.usage == "approvals"],
     )
     _check_network(connector, raw, stage.settings, report)
     for name in placeholders.ROLE_VARIABLES.intersection(connector.variables()):
@@ -184,6 +190,9 @@ def _compile(
         if _sends_failures(link) and kind.recipient_field and not config[kind.recipient_field]:
             message = f"A failure never goes to a customer. Name who gets it in `config.{kind.recipient_field}`."
             report.error(place_of(raw, ("agents", at, "outbound", "statuses"), file), message)
+        if link.name in connector.approvals and kind.recipient_field and not config[kind.recipient_field]:
+            message = f"An approval never goes to a customer. Name who gets it in `config.{kind.recipient_field}`."
+            report.error(place_of(raw, ("agents", at, "outbound", "usage"), file), message)
     return connector
 
 

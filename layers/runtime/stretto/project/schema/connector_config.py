@@ -31,7 +31,7 @@ _TOOL_NAME = must("be up to 64 letters, digits and underscores, a letter first",
 
 
 class Outbound(Section):
-    usage: Literal["automatic", "agent_tool", "middleware"] = "automatic"
+    usage: Literal["automatic", "agent_tool", "middleware", "approvals"] = "automatic"
     source: Names | None = None
     statuses: (
         Annotated[list[Literal["completed", "failed"]], BeforeValidator(one_or_many), Field(min_length=1)] | None
@@ -40,9 +40,10 @@ class Outbound(Section):
 
     @model_validator(mode="after")
     def _fits_its_usage(self) -> Self:
-        if self.usage == "automatic" and self.action_name:
+        is_action = self.usage in ("agent_tool", "middleware")
+        if self.action_name and not is_action:
             raise ValueError("`action_name` goes with `usage: agent_tool` or `usage: middleware`")
-        if self.usage != "automatic" and not self.action_name:
+        if is_action and not self.action_name:
             raise ValueError(f"`usage: {self.usage}` needs an `action_name`")
         if self.usage != "automatic" and (self.source or self.statuses):
             raise ValueError("`source` and `statuses` go with `usage: automatic`")
