@@ -134,6 +134,13 @@ CONNECTOR_FUNCTIONS = (
     Function("websocket", GATEWAY_SECONDS, (*_INTAKE, Resource.WEBHOOK_SECRET, *_CONNECTIONS)),
     # A listener of Postgres is billed for all the time, so it has little memory.
     Function("poll", LAMBDA_SECONDS, _INTAKE, memory_mb=lambda settings: 256),
+    # Slack waits 3 s for a click's answer, and memory buys the processor time that a cold start takes.
+    Function(
+        "decide",
+        GATEWAY_SECONDS,
+        (*_RESULTS, Resource.STATE_MACHINE, Resource.SEALING_KEY, Resource.PUBLIC_URL),
+        memory_mb=lambda settings: 1769,
+    ),
 )
 STREAMING = {function.name for function in (*FUNCTIONS, *CONNECTOR_FUNCTIONS) if function.streams}
 # A run is its tenant, so its calls find the instance that is connected to its browser.
@@ -164,10 +171,12 @@ def functions_of(
 ) -> tuple[Function, ...]:
     """Return `functions`, and the optional ones that a project needs."""
     kinds = list(map(kind.of, connectors))
-    functions = (*functions, *(spec for spec in CONNECTOR_FUNCTIONS if any(k.function == spec.name for k in kinds)))
+    functions = (*functions, *(spec for spec in CONNECTOR_FUNCTIONS if any(spec.name in k.functions for k in kinds)))
+    if any(each.approvals for each in kinds):
+        functions = _naming(functions, Resource.PUBLIC_URL, ["deliver"])
     functions = _with(functions, BROWSER, Resource.BROWSER_FUNCTION, BROWSER_CALLERS if uses_browser else ())
     functions = _with(functions, RELAY, Resource.RELAY_FUNCTION, RELAY_CALLERS if has_websockets(connectors) else ())
-    callers = {connector.function for connector in kinds if connector.variables()}
+    callers = {name for connector in kinds for name in connector.functions if connector.variables_in(name)}
     callers |= {sign_in.FUNCTION} if has_sign_in_secret else set()
     own_secret = (Resource.CONNECTOR_VARIABLES,) if has_sign_in_secret or has_connector_secret(kinds) else ()
     reader = replace(VARIABLES, uses=(*VARIABLES.uses, *own_secret))
@@ -202,8 +211,11 @@ def has_websockets(connectors: Iterable[Connector]) -> bool:
 def _with(
     functions: Iterable[Function], callee: Function, known_as: Resource, callers: Collection[str]
 ) -> tuple[Function, ...]:
-    updated = (replace(spec, uses=(*spec.uses, known_as)) if spec.name in callers else spec for spec in functions)
-    return (*updated, callee) if callers else tuple(updated)
+    return (*_naming(functions, known_as, callers), *([callee] if callers else []))
+
+
+def _naming(functions: Iterable[Function], resource: Resource, users: Collection[str]) -> tuple[Function, ...]:
+    return tuple(replace(spec, uses=(*spec.uses, resource)) if spec.name in users else spec for spec in functions)
 
 
 # No redrive policy: a message is received again and again for as long as its run holds the key.

@@ -97,6 +97,13 @@ def test_the_websocket_event_is_refused_and_so_the_relay_event_finds_no_connecti
     assert (replay("websocket")["statusCode"], replay("relay")) == (401, {})
 
 
+def test_the_decide_event_opens_a_link_that_is_no_longer_valid(app, replay):
+    link = {"name": "helper", "outbound": {"usage": "approvals"}}
+    app.deploy(llm_agent(), connector("asks", "webhook", "outbound", [link], outbound_url="${HOOK}"))
+    answer = replay("decide")
+    assert (answer["statusCode"], "This link does not work" in answer["body"]) == (404, True)
+
+
 def test_the_gate_event_is_dropped_since_no_run_has_its_key(replay):
     assert replay("gate") == {"batchItemFailures": []}
 

@@ -16,9 +16,11 @@ PROJECT = {
     **tool_agent("variables", "t.variables"),
 }
 DATABASE = {"host": "127.0.0.1", "database": "shop", "username": "shop", "channel": "rows"}
+APPROVALS = {"name": "helper", "outbound": {"usage": "approvals"}}
 HOOK = {
     **connector("variables", "webhook", agents=["variables"]),
     **connector("hook", "webhook", "outbound", agents=["helper"], outbound_url="${HOOK}"),
+    **connector("asks", "webhook", "outbound", [APPROVALS], outbound_url="${HOOK}"),
     **connector("help", "chat", agents=["helper"], require_auth=False),
     **connector("talk", "websocket", "sync", ["helper"]),
     **connector("rows", "postgres", agents=["helper"], password="${PG}", **DATABASE),

@@ -23,6 +23,9 @@ class StandIn(kind.Kind):
     def variables(self):
         return self.config["variables"]
 
+    def variables_in(self, function):
+        return self.variables()
+
     def uses_tool_variables(self):
         return not self.config["own"]
 
@@ -37,6 +40,8 @@ def candidates(project, function):
         yield _of(_stand_in(function, connectors))
     elif own:
         yield _of(_stand_in(function, own))
+    if function in ("deliver", "decide") and any(each.approvals for each in connectors):
+        yield _of(replace(_stand_in("deliver", connectors), approvals=["agent"]))
     # Several functions may call the relay or the browser.
     if any(each.function == "websocket" for each in connectors):
         yield _of(_stand_in("websocket", []))

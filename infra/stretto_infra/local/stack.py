@@ -100,7 +100,7 @@ class LocalStack:
             self._cleanup.callback(self.websockets.stop)
             self._gateway = Gateway(self.functions, self.websockets)
             self._front = Server(self._gateway, self._port, start=False)
-            self.url = self._serve(self._front)
+            self.url = self.ids[Resource.PUBLIC_URL] = self._serve(self._front)
             self.aws_url = self._serve(Server(lambda *request: self.aws_app(*request), handler=KeepAlive))
             self._start_functions()
             with warm_up.for_good():

@@ -4,7 +4,19 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
-from stretto.base.seams import BUILTINS, END_HOOKS, ERASE_HOOKS, METERS, RUN_KINDS, TOOL_KINDS, TOOL_SOURCES, Traits
+from stretto.base.seams import (
+    BUILTINS,
+    END_HOOKS,
+    ERASE_HOOKS,
+    METERS,
+    ON_APPROVALS_ASKED,
+    ON_APPROVALS_CLOSED,
+    RUN_KINDS,
+    TOOL_KINDS,
+    TOOL_SOURCES,
+    Traits,
+)
+from stretto.project.compiled import connector_manifest
 from stretto.project.schema import arrival
 
 
@@ -19,6 +31,10 @@ def _has_socket(run: Any) -> bool:
 def _may_owe_notice(run: Any) -> bool:
     # A command that ends runs has no manifest.
     return bool(run.spent and find_spec(arrival.MANIFEST_FOLDER) and arrival.setting("budgets"))
+
+
+def _has_approval_links(_: Any) -> bool:
+    return bool(find_spec(arrival.MANIFEST_FOLDER)) and any(each.approvals for each in connector_manifest.deployed())
 
 
 # For a tool that only reads, or whose writes take their ids from the step, so that a repeat finds the first try's.
@@ -64,9 +80,14 @@ RUN_KINDS.add("stretto.features.voice.voice_agent:Call", when=lambda run: run.is
 # Modules that implement `engine.steps.metering.Meter`.
 METERS.add("stretto.features.spend.meter", when=lambda run: arrival.setting("budgets"))
 
+# Functions that take a run. They are called when it waits for a person, or one has decided, and again by the sweep.
+ON_APPROVALS_ASKED.add("stretto.connectors.approvals.announcing:post_requests", when=_has_approval_links)
+ON_APPROVALS_CLOSED.add("stretto.connectors.approvals.announcing:post_outcomes", when=lambda run: run.announced)
+
 # Hooks from `runs.ending.hooks`. All that match are called in this order, so the urgent ones come first.
 END_HOOKS.add("stretto.features.sessions.turns:CLOSE_TURN", when=lambda run: run.thread_of)
 END_HOOKS.add("stretto.connectors.websocket.answers:SEND_OUTCOME", when=_has_socket)
+END_HOOKS.add("stretto.connectors.approvals.announcing:POST_OUTCOMES", when=lambda run: run.announced)
 END_HOOKS.add("stretto.connectors.outbox:DELIVER", when=lambda run: True)
 END_HOOKS.add("stretto.features.voice.dialing:DISCARD_LINE", when=lambda run: run.is_call)
 END_HOOKS.add("stretto.features.browser.browsers:CLOSE", when=lambda run: run.started_at and arrival.uses_browser())

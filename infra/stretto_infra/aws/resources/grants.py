@@ -39,6 +39,12 @@ def _items(prefix: str, *calls: str) -> Grant:
     return replace(_table(Resource.RUNS_TABLE, *calls), conditions=only)
 
 
+def _partitions(patterns: list[str], *calls: str) -> Grant:
+    """Grant calls on those items of the Runs table whose partition key matches one of the patterns."""
+    only: Conditions = {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": patterns}}
+    return replace(_table(Resource.RUNS_TABLE, *calls), conditions=only)
+
+
 def _never(partition: str, *calls: str) -> Grant:
     """Deny calls on those items of the Runs table whose partition key matches, whatever else is granted."""
     matching: dict[str, dict[str, str | list[str]]] = {"ForAnyValue:StringLike": {"dynamodb:LeadingKeys": partition}}
@@ -133,6 +139,8 @@ _CONNECTIONS = (
     # Only the schedules that close idle connections.
     Grant(Resource.SCHEDULE_GROUP, ("scheduler:DeleteSchedule",), (f"{{arn}}/{timers.PREFIX}*",)),
 )
+# The hashes of an approval's tokens, and where its message is.
+_APPROVAL_TICKETS = _items("approval#", "PutItem", "ConditionCheckItem")
 
 GRANTS: dict[str, tuple[Grant, ...]] = {
     "trigger": _WEBHOOKS,
@@ -200,6 +208,13 @@ GRANTS: dict[str, tuple[Grant, ...]] = {
         Grant(Resource.WORKER_FUNCTION, ("lambda:InvokeFunction",)),
     ),
     "poll": _INTAKE,
+    "decide": (
+        _partitions(["run#*", "approval#*", audit.PARTITION], "PutItem"),
+        _partitions(
+            ["run#*", "approval#*", f"{health.PREFIX}*"], "GetItem", "Query", "UpdateItem", "ConditionCheckItem"
+        ),
+        *(_LARGE_VALUES, _WAKE, _secret(Resource.SEALING_KEY), Grant(Resource.OUTBOUND_QUEUE, ("sqs:SendMessage",))),
+    ),
     "variables": (_secret(Resource.TOOL_VARIABLES),),
 }
 # Only some projects have these.
@@ -210,7 +225,9 @@ def grants_of(function: blueprint.Function) -> tuple[Grant, ...]:
     callees = (callee for callee in _OPTIONAL_FUNCTIONS if callee in function.uses)
     calls = (Grant(callee, ("lambda:InvokeFunction",), (function.address_of(callee, "{arn}"),)) for callee in callees)
     own_secret = [_secret(Resource.CONNECTOR_VARIABLES)] if Resource.CONNECTOR_VARIABLES in function.uses else []
-    return (*GRANTS[function.name], *calls, *own_secret, *_denials(function))
+    # It is told the stack's address only in a project whose connectors carry approvals.
+    tickets = [_APPROVAL_TICKETS] if function.name == "deliver" and Resource.PUBLIC_URL in function.uses else []
+    return (*GRANTS[function.name], *calls, *own_secret, *tickets, *_denials(function))
 
 
 def _denials(function: blueprint.Function) -> tuple[Grant, ...]:
