@@ -1,4 +1,4 @@
-"""The state machine's Work task: advance one run.
+"""The state machine's Work task: advance one run. For `deliver`, it also exports an ended run's trace.
 
 The unused imports are needed later, when a project's file of the same name would be found first.
 """
@@ -22,6 +22,10 @@ from stretto.engine.supervision.takeover import Invocation
 @outages.named()
 def handler(event: dict[str, Any], context: LambdaContext, intercept: Intercept | None = None) -> dict[str, Any]:
     """Lambda passes no `intercept`, and no event or variable can name one. It is for `stretto test`."""
+    if "trace_of" in event:
+        from stretto.features.tracing import exporting
+
+        return exporting.export(event["trace_of"], lifecycle.project_variables())
     run_id, generation = event["run_id"], event["generation"]
     logger.append_keys(run_id=run_id)
     deadline = time.time() + context.get_remaining_time_in_millis() / 1000

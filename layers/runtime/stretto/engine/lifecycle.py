@@ -1,15 +1,18 @@
 """Advances one run until it ends, must wait, or nears this worker's time limit."""
 
 import gc
+import json
 import math
+import os
 import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from stretto.base import jsontext
 from stretto.base.errors import RunFailed
-from stretto.base.seams import RUN_KINDS
-from stretto.cloud import aws_errors, outages
+from stretto.base.seams import RUN_KINDS, START_HOOKS
+from stretto.cloud import aws_errors, outages, secrets
+from stretto.cloud.aws import Resource
 from stretto.cloud.telemetry import logger, metrics
 from stretto.engine import loading
 from stretto.engine.agents import answering
@@ -32,6 +35,7 @@ from stretto.runs.scheduling import dispatch, slots
 
 # Kept back from Lambda's limit, for the last journal entry.
 _CLOSING_SECONDS = GRACE_SECONDS + 2
+_FIRST_ENVIRONMENT = dict(os.environ)
 
 
 @dataclass
@@ -41,6 +45,11 @@ class NextStep:
     next: Literal["done", "continue", "park", "sleep"]
     seconds: int = 0
     signals: int = 0
+
+
+def project_variables() -> dict[str, str]:
+    """Return the variables that the user has set, without those that the project's code has set for itself since."""
+    return {**_FIRST_ENVIRONMENT, **json.loads(secrets.read(Resource.TOOL_VARIABLES))}
 
 
 def advance(run_id: str, generation: int, invocation: Invocation, intercept: Intercept | None) -> NextStep:
@@ -112,6 +121,8 @@ class _Worker:
             dispatch.fill_slots(run.agent_name)
             return NextStep("park", LONGEST_WAIT_SECONDS, run.signals)
         self._claim()
+        for hook in START_HOOKS.matching(variables := project_variables()):
+            hook(self.journal, variables)
         try:
             self._work()
         except Pause as pause:
