@@ -5,7 +5,6 @@ from typing import Any
 from stretto.runs.journal import events
 from stretto.runs.journal.state import RunState
 
-ModelCall = events.ModelReplied | events.ModelFailed | events.ModelConsulted
 # By LiteLLM's prefix. Any other keeps its name.
 _PROVIDERS = {
     "azure": "azure.ai.openai",
@@ -26,7 +25,7 @@ def model(model_id: str) -> dict[str, str]:
     return {"gen_ai.provider.name": _PROVIDERS.get(prefix, prefix), "gen_ai.request.model": name or model_id}
 
 
-def usage(call: ModelCall) -> dict[str, Any]:
+def usage(call: events.Billed) -> dict[str, Any]:
     if getattr(call, "error", None) and not call.input_tokens:
         return {}
     reason = getattr(call, "finish_reason", None)
@@ -45,10 +44,11 @@ def dollars(amount: float | None) -> float | None:
     return None if amount is None else float(amount)
 
 
-def operation(call: ModelCall) -> str | None:
-    """Return None for a paid call that is no model's, such as a web search."""
-    purpose = call.purpose if isinstance(call, events.ModelConsulted) else ""
-    return "embeddings" if purpose.startswith("embed") else None if purpose.endswith("search") else "chat"
+def operation(call: events.Billed) -> str | None:
+    """Return None for a paid call that the conventions have no name for, such as a web search."""
+    if isinstance(call, events.ServiceUsed):
+        return "embeddings" if call.purpose == "embedding" else None
+    return "chat"
 
 
 def tool_name(state: RunState, call: str) -> str:

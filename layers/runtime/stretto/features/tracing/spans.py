@@ -62,7 +62,7 @@ class _Trace:
 
     def add_step(self, step: str, event: events.Event) -> None:
         match event:
-            case events.ModelReplied() | events.ModelFailed() | events.ModelConsulted():
+            case events.ModelReplied() | events.ModelFailed() | events.ModelConsulted() | events.ServiceUsed():
                 self._add_model_call(step, event)
             case events.ToolStarted() if event is self._state.calls[event.call].started:
                 self._open_calls.add(event.call)
@@ -88,11 +88,10 @@ class _Trace:
             case events.Crashed():
                 self._fail(self._add(step, "worker crash", event.at, event.at, {}), "crashed", event.cause)
 
-    def _add_model_call(self, step: str, call: conventions.ModelCall) -> None:
+    def _add_model_call(self, step: str, call: events.Billed) -> None:
         operation = conventions.operation(call)
-        attributes = conventions.usage(call) | (conventions.model(call.model) if operation else {})
-        attributes["gen_ai.operation.name"] = operation
-        if isinstance(call, events.ModelConsulted):
+        attributes = conventions.usage(call) | conventions.model(call.model) | {"gen_ai.operation.name": operation}
+        if isinstance(call, events.ModelConsulted | events.ServiceUsed):
             attributes["stretto.purpose"] = call.purpose
         else:
             attributes["gen_ai.conversation.id"] = self._run.session_fields["session_id"]
@@ -100,13 +99,13 @@ class _Trace:
             attributes["gen_ai.input.messages"] = self._content.request(self._turn)
             attributes["gen_ai.output.messages"] = self._content.reply(call)
             self._turn += 1
-        name = f"{operation} {attributes['gen_ai.request.model']}" if operation else f"search {call.model}"
+        name = f"{operation or attributes['stretto.purpose']} {attributes['gen_ai.request.model']}"
         span = self._add(step, name, call.began, call.at, attributes)
         span.kind = otlp.CLIENT
         # The journal does not say which of several calls under way has asked.
         if operation != "chat" and len(self._open_calls) == 1:
             span.parent_span_id = self._place.span_id(f"tool:{next(iter(self._open_calls))}")
-        if not isinstance(call, events.ModelReplied):
+        if isinstance(call, events.ModelFailed | events.ModelConsulted):
             self._fail(span, call.error and "provider_error", call.error)
 
     def _add_tool_call(self, call: str, began: float) -> None:
