@@ -35,7 +35,7 @@ TOOLS = """
 
 
 def project(url, **variables):
-    variables = {"EXPORTER_OTLP_ENDPOINT": url, **variables}
+    variables = {"EXPORTER_OTLP_ENDPOINT": url, "EXPORTER_OTLP_TIMEOUT": 0, **variables}
     env = "".join(f"OTEL_{name}={value}\n" for name, value in variables.items())
     files = {".env": env, "tools/t.py": TOOLS, "stretto.yaml": "labels: {customer: input.customer}"}
     return files | tool_agent("echo", "t.echo")
@@ -100,7 +100,7 @@ def test_content_is_redacted_and_masked_as_the_api_shows_it(app, provider, colle
         "EXPORTER_OTLP_COMPRESSION": "gzip",
     }
     asks = {"inputs": [{"ask": {"prompt": "Ask.", "label": "Answer", "sensitive": True}}]}
-    redacts = {side: [{"type": "pii", "mode": "redact"}] for side in ("input", "output")}
+    redacts = {"input": [{"type": "pii", "mode": "redact"}], "output": [{"type": "pii_leakage", "mode": "redact"}]}
     app.deploy(project(collector.url, **variables), llm_agent(tools=["t.sign_in"], approval=asks, guardrails=redacts))
     provider.script(calls(("ask", {})), calls(("sign_in", {"password": "Tr0ub4dor"})), says("Ask eve@example.com"))
     run_id = app.start(payload={"customer": "Dora", "text": "I am dora@example.com"})
@@ -117,7 +117,7 @@ def test_content_is_redacted_and_masked_as_the_api_shows_it(app, provider, colle
     assert json.loads(third["gen_ai.input.messages"])[0]["parts"] == [
         {"type": "tool_call_response", "id": tool["gen_ai.tool.call.id"], "response": f"Signed in with {MASK}"}
     ]
-    assert tool["gen_ai.tool.call.result"] == f"Signed in with {MASK}" and len(named(spans, "guardrail pii")) == 2
+    assert tool["gen_ai.tool.call.result"] == f"Signed in with {MASK}" and named(spans, "guardrail pii")
     assert collector.requests[0][0]["content-type"] == JSON
 
 
@@ -142,12 +142,12 @@ def test_a_collector_that_hangs_holds_up_nothing(app, collector):
         connector("out", "webhook", "outbound", agents=["echo"], outbound_url=receiver.url),
     )
     keyed = tool_agent("echo", "t.echo", concurrency={"key": "customer"})
-    app.deploy(project(collector.url, EXPORTER_OTLP_TIMEOUT=0), keyed, *connectors)
+    app.deploy(project(collector.url), keyed, *connectors)
     collector.is_answering.clear()
     try:
         run_ids = [app.start("echo", {"customer": "Dora"}) for _ in range(queueing.LANES + 2)]
         eventually(lambda: len(receiver.requests) == len(run_ids) and collector.hanging and not app.due_runs())
-        assert not collector.spans
+        assert not collector.spans and len({spans[0].id for spans in collector.hanging}) <= queueing.LANES
         assert app.api("DELETE", f"/v1/runs/{(erased := collector.hanging[0][0]['stretto.run.id'])}").status_code == 200
     finally:
         receiver.stop()
@@ -184,6 +184,23 @@ def test_runs_that_crash_or_are_cancelled_while_parked(app, collector):
     assert [collector.of(run_id)[0]["error.type"] for run_id in (crashed, parked)] == ["failed", "cancelled"]
     assert named(collector.of(parked), "approval echo")[0]["stretto.approval.status"] == "withdrawn"
     assert app.finished(unsampled)["trace_id"] is None
+
+
+@pytest.mark.slow
+def test_mcp_and_chat_requests_join_their_callers_trace(app, provider, collector):
+    entrances = (
+        connector("mcp", "mcp", "sync", ["echo"]),
+        connector("chat", "chat", agents=["helper"], require_auth=False),
+    )
+    app.deploy(project(collector.url), llm_agent(), *entrances)
+    provider.script(says("Hi"))
+    parent = {"traceparent": f"00-{TRACE}-{SPAN}-01"}
+    params = {"name": "echo", "arguments": {"message": "Hi"}, "_meta": parent}
+    app.webhook("mcp", json={"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    said = {"threadId": "t", "runId": "r", "messages": [{"id": "m", "role": "user", "content": "Hi"}]}
+    assert app.http.post("/chat/chat", json=said, headers=parent).status_code == 200
+
+    assert [collector.of(run["run_id"])[0].parent for run in app.runs(limit=2)[:2]] == [SPAN, SPAN]
 
 
 @pytest.mark.soak

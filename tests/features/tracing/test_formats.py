@@ -115,3 +115,17 @@ def test_a_huge_run_stays_within_the_limits():
     assert (len(built), built[0].attributes["stretto.dropped_spans"]) == (spans.MAX_SPANS, 5)
     assert (len(results[0]), results[-1]) == (content.MAX_TEXT_CHARS, content.LEFT_OUT)
     assert len(otlp.encode({}, built[:500], as_json=True)) < 4 * 2**20
+
+
+def test_paid_calls_go_under_the_tool_that_made_them():
+    state = RunState(Run("id", "agent", '"Hi"', status="completed", created_at=1.7e9, ended_at=1.9e9))
+    state.apply(events.ToolStarted(call="0.0", tool="retrieval_query", params={}))
+    state.apply(events.ServiceUsed(purpose="embedding", model="bedrock/amazon.titan", began=1.7e9, input_tokens=7))
+    state.apply(events.ToolFinished(call="0.0", tool="retrieval_query"))
+    state.apply(events.ServiceUsed(purpose="search", model="tavily", began=1.7e9, cost_usd=1))
+
+    root, tool, embedding, search = parse(otlp.encode({}, spans.of(state, has_content=False), as_json=False), PROTOBUF)
+
+    assert (embedding.name, embedding.parent) == ("embeddings amazon.titan", tool.id)
+    assert (embedding["gen_ai.provider.name"], embedding["gen_ai.usage.input_tokens"]) == ("aws.bedrock", 7)
+    assert (search.name, search.parent, search["gen_ai.operation.name"]) == ("search tavily", root.id, None)
