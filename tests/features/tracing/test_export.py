@@ -1,6 +1,7 @@
 """Traces, from a webhook to the collector."""
 
 import json
+import re
 import socket
 
 import pytest
@@ -100,14 +101,15 @@ def test_content_is_redacted_and_masked_as_the_api_shows_it(app, provider, colle
         "EXPORTER_OTLP_COMPRESSION": "gzip",
     }
     asks = {"inputs": [{"ask": {"prompt": "Ask.", "label": "Answer", "sensitive": True}}]}
-    redacts = {"input": [{"type": "pii", "mode": "redact"}], "output": [{"type": "pii_leakage", "mode": "redact"}]}
+    rule = {"mode": "redact", "config": {"entities": ["email"]}}
+    redacts = {"input": [{"type": "pii", **rule}], "output": [{"type": "pii_leakage", **rule}]}
     app.deploy(project(collector.url, **variables), llm_agent(tools=["t.sign_in"], approval=asks, guardrails=redacts))
     provider.script(calls(("ask", {})), calls(("sign_in", {"password": "Tr0ub4dor"})), says("Ask eve@example.com"))
     run_id = app.start(payload={"customer": "Dora", "text": "I am dora@example.com"})
     app.decide(app.pending(1)[0], "approve", response="Tr0ub4dor")
     run, spans = app.finished(run_id), collector.of(run_id)
 
-    assert "Tr0ub" not in repr(spans) and "@example.com" not in repr(spans)
+    assert not re.findall(".{0,200}(?:Tr0ub|@example.com).{0,40}", repr(spans))
     (asked,), (answered,) = (json.loads(spans[0][f"gen_ai.{side}.messages"]) for side in ("input", "output"))
     assert json.loads(asked["parts"][0]["content"]) == run["input"]
     assert answered["parts"] == [{"type": "text", "content": run["output"]}]
