@@ -12,6 +12,7 @@ from stretto.base.seams import (
     ON_APPROVALS_ASKED,
     ON_APPROVALS_CLOSED,
     RUN_KINDS,
+    START_HOOKS,
     TOOL_KINDS,
     TOOL_SOURCES,
     Traits,
@@ -35,6 +36,19 @@ def _may_owe_notice(run: Any) -> bool:
 
 def _has_approval_links(_: Any) -> bool:
     return bool(find_spec(arrival.MANIFEST_FOLDER)) and any(each.approvals for each in connector_manifest.deployed())
+
+
+def _has_collector(variables: dict[str, str]) -> bool:
+    return any(variables.get(f"OTEL_EXPORTER_OTLP_{name}") for name in ("ENDPOINT", "TRACES_ENDPOINT"))
+
+
+def _is_traced(run: Any) -> bool:
+    if run.traced or run.started_at:
+        return bool(run.traced)
+    from stretto.cloud.dynamo import RUNS
+
+    # No worker has seen this run. See `features.tracing.marking`.
+    return bool(RUNS.get({"pk": "tracing", "sk": "on"}))
 
 
 # For a tool that only reads, or whose writes take their ids from the step, so that a repeat finds the first try's.
@@ -84,6 +98,9 @@ METERS.add("stretto.features.spend.meter", when=lambda run: arrival.setting("bud
 ON_APPROVALS_ASKED.add("stretto.connectors.approvals.announcing:post_requests", when=_has_approval_links)
 ON_APPROVALS_CLOSED.add("stretto.connectors.approvals.announcing:post_outcomes", when=lambda run: run.announced)
 
+# A worker that has claimed a run calls each one that matches the project's variables, with the journal and those.
+START_HOOKS.add("stretto.features.tracing.marking:mark", when=_has_collector)
+
 # Hooks from `runs.ending.hooks`. All that match are called in this order, so the urgent ones come first.
 END_HOOKS.add("stretto.features.sessions.turns:CLOSE_TURN", when=lambda run: run.thread_of)
 END_HOOKS.add("stretto.connectors.websocket.answers:SEND_OUTCOME", when=_has_socket)
@@ -99,3 +116,4 @@ ERASE_HOOKS.add("stretto.connectors.health:erase_mentions", when=lambda run: Tru
 ERASE_HOOKS.add("stretto.connectors.websocket.answers:erase", when=_has_socket)
 ERASE_HOOKS.add("stretto.features.data.receipts:erase", when=lambda run: run.started_at)
 ERASE_HOOKS.add("stretto.features.browser.browsers:erase", when=lambda run: run.started_at and arrival.uses_browser())
+END_HOOKS.add("stretto.features.tracing.queueing:EXPORT", when=_is_traced)

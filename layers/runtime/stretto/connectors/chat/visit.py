@@ -9,7 +9,7 @@ from typing import Any
 from ag_ui import core as ag
 from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEvent
 
-from stretto.base import jsontext
+from stretto.base import jsontext, trace_context
 from stretto.base.errors import Conflict, NotFound
 from stretto.cloud.dynamo import RUNS
 from stretto.connectors.chat import run_input
@@ -120,6 +120,7 @@ class Visit:
             history_from="thread",
             session_id=thread.session_id,
             gives_up_turn=True,
+            traceparent=trace_context.parent_of(self.request.headers),
             message_id=message_id,
             after_keeps_text=self.chat.config["after_keeps_text"],
             **records.watched(),

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from aws_lambda_powertools.event_handler import Response
 from aws_lambda_powertools.utilities.data_classes.common import BaseProxyEvent
 
+from stretto.base import trace_context
 from stretto.base.errors import Conflict, InvalidInput, Unauthorized
 from stretto.cloud import aws_errors
 from stretto.cloud.telemetry import logger
@@ -115,8 +116,14 @@ class Mcp(HttpKind):
         except InvalidInput as error:
             return tools.refused(str(error))
         self.count(request, payload)
+        meta = call.params.get("_meta")
+        # MCP carries it in `_meta`. The header names the HTTP request's span, which is second best.
+        in_meta = {"traceparent": str(meta.get("traceparent"))} if isinstance(meta, dict) else {}
+        parent = trace_context.parent_of(in_meta) or trace_context.parent_of(request.headers)
         try:
-            runs = start_runs(replace(self, agents=agents), payload, identity, request_hash=request_hash)
+            runs = start_runs(
+                replace(self, agents=agents), payload, identity, request_hash=request_hash, traceparent=parent
+            )
         except Conflict as error:
             return tools.refused(str(error))
         if not runs:

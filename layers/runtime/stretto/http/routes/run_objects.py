@@ -84,6 +84,7 @@ class Run(RunSummary):
     input: Any
     output: Any
     waiting_for: Wait | None
+    trace_id: str | None
     run_context: Json | None
     traces: list[Span] | None
     logs: list[LogLine] | None

@@ -61,6 +61,7 @@ def details(run: Run) -> dict[str, Any]:
         "token_usage": state.usage,
         "cost_usd": state.cost_usd,
         "waiting_for": waits.describe(state),
+        "trace_id": run.trace.trace_id if run.traced else None,
         "input": sealing.mask(state.packed_payload, answers),
         "output": run.stored_output and blobs.load_packed(run.stored_output),
         "run_context": sealing.mask(Packed.of(state.context), answers),
