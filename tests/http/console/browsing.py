@@ -5,6 +5,7 @@ import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 from tests.support.app import eventually
 from werkzeug.exceptions import NotFound
@@ -40,6 +41,8 @@ class Console:
     def __init__(self, context, url, key):
         self.url, self.key = url, key
         self.requests, self.faults = [], []
+        # Other servers that the browser may visit.
+        self.others = []
         context.set_default_timeout(PATIENCE_MS)
         self.page = context.new_page()
         self.page.on("request", lambda request: self.requests.append(request.url))
@@ -106,8 +109,22 @@ class Console:
                 self.page.emulate_media(color_scheme=scheme)
                 self.page.screenshot(path=Path(folder, f"{name}-{size['width']}.png"), full_page=True)
 
+    def check_access(self, name):
+        """Checks that axe finds no serious or critical problem, in light and in dark."""
+        if self.page.evaluate("typeof axe") == "undefined":
+            self.page.evaluate(Axe().axe_script)
+        # Only colours differ in the dark. Without `preload`, axe would fetch the stylesheets again.
+        for scheme, rules in (("dark", {"runOnly": ["color-contrast", "link-in-text-block"]}), ("light", {})):
+            self.page.emulate_media(color_scheme=scheme)
+            options = {"resultTypes": ["violations"], "preload": False, **rules}
+            found = self.page.evaluate("async (options) => (await axe.run(options)).violations", options)
+            grave = [each for each in found if each["impact"] in ("serious", "critical")]
+            said = [(each["id"], node["html"], node["failureSummary"]) for each in grave for node in each["nodes"]]
+            assert said == [], f"{name}, {scheme}"
+
     def check_conduct(self):
         assert self.faults == []
-        assert [url for url in self.requests if not url.startswith(f"{self.url}/") or self.key in url] == []
+        allowed = tuple(f"{url}/" for url in (self.url, *self.others))
+        assert [url for url in self.requests if not url.startswith(allowed) or self.key in url] == []
         assert self.page.evaluate("localStorage.length") == 0
         assert self.page.context.cookies() == []

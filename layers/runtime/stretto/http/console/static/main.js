@@ -7,9 +7,10 @@ import { PAGES, forgetMe, identify, may, mayUse, me, pageAt, tabs } from "./lib/
 import * as api from "./lib/api.js";
 import { h, render } from "./lib/dom.js";
 import { Live } from "./lib/live.js";
+import { returnFromProvider } from "./lib/provider.js";
 import { startAt, steadily, watchPointer } from "./lib/steady.js";
 import { signOutEverywhere, watchTabs } from "./lib/tabs.js";
-import { signInPage } from "./pages/sign-in.js";
+import { findProvider, signInPage } from "./pages/sign-in.js";
 import { callBar, forgetEndedCall, hangUp } from "./parts/call.js";
 import { button, drafts } from "./parts/forms.js";
 import { alert, brand, empty, link, loading } from "./parts/widgets.js";
@@ -41,7 +42,7 @@ function open() {
     if (may("approvals:read")) counter ??= new Live(countApprovals, draw);
   }
   draw();
-  if (!current) document.querySelector("input").focus();
+  if (!current) document.querySelector("main :is(button, input)").focus();
   else if (before?.path !== current.path || before.page.isInterim) document.querySelector("main").focus({ preventScroll: true });
 }
 
@@ -158,6 +159,8 @@ function signedOut({ detail }) {
 const starting = document.getElementById("starting");
 // Without this, a large number in an approval would be shown rounded.
 if (JSON.rawJSON) {
+  await returnFromProvider().catch((error) => (signedOutBecause = error.message));
+  await findProvider();
   starting.remove();
   addEventListener("hashchange", () => document.querySelector("dialog")?.close());
   addEventListener("hashchange", open);

@@ -15,6 +15,8 @@ export const PAGES = [
   { name: "agents", path: /^agents(?:\/([\w-]+))?$/, needs: "project:read", tab: "Agents" },
   { name: "database", path: /^database(?:\/(.+))?$/, needs: "data:read", allAgents: true, tab: "Database" },
   { name: "retrieval", path: /^retrieval(?:\/(.+))?$/, needs: "data:read", allAgents: true, tab: "Retrieval" },
+  { name: "keys", path: /^keys$/, needs: "keys:manage", allAgents: true, tab: "Keys" },
+  { name: "audit", path: /^audit$/, needs: "audit:read", allAgents: true, tab: "Audit log" },
   { name: "start", path: /^start$/, needs: "runs:start", tab: "New run" },
 ].map((page) => ({ home: page.name, section: page.name, ...page }));
 

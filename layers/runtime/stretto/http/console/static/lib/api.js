@@ -38,7 +38,16 @@ export async function signIn(key) {
   sessionStorage.setItem(STORED_KEY, key);
 }
 
-export function signOut(reason) {
+const isPerson = (key) => key?.startsWith("stretto_person_");
+
+// Ends a person's credential at the API too. The tab forgets it at once, whatever the answer.
+export function endSignIn() {
+  const key = storedKey();
+  signOut();
+  if (isPerson(key)) request("sign-out", { key, method: "POST", keepalive: true }).catch(() => {});
+}
+
+function signOut(reason) {
   sessionStorage.removeItem(STORED_KEY);
   dispatchEvent(new CustomEvent("signedout", { detail: reason }));
 }
@@ -69,6 +78,8 @@ export function post(path, body = {}, headers = {}) {
   return request(path, { method: "POST", body: JSON.stringify(body), headers });
 }
 
+export const remove = (path) => request(path, { method: "DELETE" });
+
 // Yields the {id, data} of each server-sent event. `EventSource` cannot send the key as a header.
 export async function* events(path, lastId, signal) {
   const headers = { Authorization: `Bearer ${storedKey()}`, ...(lastId && { "Last-Event-ID": lastId }) };
@@ -90,7 +101,7 @@ async function request(path, { key, headers, ...options } = {}) {
   const offered = key ?? storedKey();
   let response, text;
   try {
-    headers = { ...headers, Authorization: `Bearer ${offered}` };
+    headers = { ...headers, ...(offered && { Authorization: `Bearer ${offered}` }) };
     response = await fetch(`v1/${path}`, { ...options, headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
     text = await response.text();
   } catch {
@@ -99,7 +110,8 @@ async function request(path, { key, headers, ...options } = {}) {
   }
   if (response.ok) return parse(text);
   if (response.status === 401) {
-    if (offered === storedKey()) signOut("The API no longer accepts your key.");
+    const reason = isPerson(offered) ? "Your sign-in has ended. Sign in again." : "The API no longer accepts your key.";
+    if (offered && offered === storedKey()) signOut(reason);
     throw new ApiError("The API does not accept this key.", 401);
   }
   throw new ApiError(messageIn(text) ?? `The API answered with status ${response.status}.`, response.status);

@@ -1,7 +1,7 @@
 // What the console's tabs share. Each has a storage of its own, and the key is never posted to another,
 // since any page of the origin could listen.
 
-import { signOut } from "./api.js";
+import { endSignIn } from "./api.js";
 
 const MIDDLE_BUTTON = 1;
 // Each stage has a key of its own.
@@ -20,10 +20,10 @@ function openSignedIn(event) {
 
 export function watchTabs() {
   for (const type of ["click", "auxclick"]) addEventListener(type, openSignedIn);
-  channel.onmessage = ({ data }) => data.signsOut && signOut();
+  channel.onmessage = ({ data }) => data.signsOut && endSignIn();
 }
 
 export function signOutEverywhere() {
   channel.postMessage({ signsOut: true });
-  signOut();
+  endSignIn();
 }

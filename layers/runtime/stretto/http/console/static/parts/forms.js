@@ -50,9 +50,9 @@ export function form(key, submit, ...children) {
 }
 
 // A button that is always there, so that no other takes its place. `applies` says whether it can be pressed.
-export function action(label, kind, applies, submit) {
+export function action(label, kind, applies, submit, props) {
   const attempt = () => submit().catch((error) => Promise.reject(new Refusal(error.message, applies)));
-  return form(label, attempt, button(label, kind, { disabled: !applies() }));
+  return form(label, attempt, button(label, kind, { ...props, disabled: !applies() }));
 }
 
 // The second half of a double click must not press whatever has taken the button's place.

@@ -7,7 +7,7 @@ import { moment, words } from "../lib/format.js";
 import { isPointedAt } from "../lib/steady.js";
 
 const TONES = {
-  good: ["completed", "approved", "answered", "ok"],
+  good: ["completed", "approved", "answered", "ok", "active"],
   bad: ["failed", "rejected", "error", "refused"],
   busy: ["running", "rescheduling"],
   waiting: ["awaiting_approval", "pending", "needs_an_answer", "waiting", "unknown"],
