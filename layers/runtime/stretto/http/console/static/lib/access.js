@@ -9,7 +9,7 @@ export const PAGES = [
   { name: "runs", path: /^runs$/, needs: "runs:read", tab: "Runs" },
   { name: "run", path: /^runs\/([\w-]+)$/, needs: "runs:read", section: "runs" },
   { name: "conversation", path: /^conversations\/([\w-]+)$/, needs: "sessions:read", section: "runs" },
-  { name: "approvals", path: /^approvals$/, needs: "approvals:read", tab: "Approvals" },
+  { name: "approvals", path: /^approvals(?:\/([\w-]+))?$/, needs: "approvals:read", tab: "Approvals" },
   { name: "sessions", path: /^sessions$/, needs: "sessions:read", tab: "Sessions" },
   { name: "session", path: /^sessions\/([\w-]+)$/, needs: "sessions:read", section: "sessions" },
   { name: "agents", path: /^agents(?:\/([\w-]+))?$/, needs: "project:read", tab: "Agents" },

@@ -5,12 +5,25 @@ import { refresh } from "../lib/dom.js";
 import { between, count, words } from "../lib/format.js";
 import { Deck, approvalRequest } from "../parts/deck.js";
 import { button, buttons } from "../parts/forms.js";
-import { empty, filter, heading, pager } from "../parts/widgets.js";
+import { empty, filter, heading, link, pager } from "../parts/widgets.js";
 
 const CLOSED = ["approved", "rejected", "expired", "cancelled"];
 const CARDS_AT_ONCE = 100;
 
-export default function approvalsPage({ query }) {
+// As the audit log links to it.
+function oneApproval(id) {
+  const deck = new Deck();
+  async function load() {
+    // A pending card that is left out is read again.
+    await deck.update(deck.has(id) ? [] : [approvalRequest(id, await get(`approvals/${id}`))]);
+    return deck.hasPending && 4;
+  }
+  const head = () => heading("Approval", { above: link("approvals", "Approvals") });
+  return { title: () => "Approval", load, head, body: () => deck.draw({ canClear: false }) };
+}
+
+export default function approvalsPage({ id, query }) {
+  if (id) return oneApproval(id);
   const status = query.status || "pending";
   const deck = new Deck();
   let room = CARDS_AT_ONCE;

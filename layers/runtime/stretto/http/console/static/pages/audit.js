@@ -9,14 +9,19 @@ import { empty, go, heading, link, pager, table, time } from "../parts/widgets.j
 const FILTERS = { actor: "Who", action: "Action", target: "Target" };
 const EXAMPLES = { actor: "dana@example.com", action: "run.cancel", target: "An id" };
 
-// An erased run has no page.
-const isRun = ({ action }) => action.startsWith("run.") && action !== "run.erase";
-const target = (entry) => h("code", null, undisguised(entry.target));
+// The page of a target, by the first word of its action.
+const PLACES = { run: "runs", approval: "approvals", session: "sessions" };
+
+function targetOf({ action, target }) {
+  const [kind, verb] = action.split(".");
+  const text = h("code", null, undisguised(target));
+  return Object.hasOwn(PLACES, kind) && !["erase", "delete"].includes(verb) ? link(`${PLACES[kind]}/${target}`, text) : text;
+}
 
 const COLUMNS = {
   Who: (entry) => h("strong", null, h("bdi", null, undisguised(entry.actor))),
   Action: (entry) => h("code", null, entry.action),
-  Target: (entry) => (isRun(entry) ? link(`runs/${entry.target}`, target(entry)) : target(entry)),
+  Target: targetOf,
   When: (entry) => time(entry.at),
 };
 

@@ -27,6 +27,8 @@ async function revoke({ id, name }) {
 const COLUMNS = {
   Name: (key) => [
     h("strong", null, key.name),
+    " ",
+    h("code.note", null, key.id),
     h("p.note", null, key.agents ? `Only ${key.agents.join(", ")}` : "All agents"),
   ],
   Role: (key) => words(key.role),

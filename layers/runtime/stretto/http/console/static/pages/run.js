@@ -2,21 +2,17 @@
 
 import { may } from "../lib/access.js";
 import { agentName, nameAgents } from "../lib/agent-names.js";
-import { get, post } from "../lib/api.js";
+import { get } from "../lib/api.js";
 import { announce, h, refresh } from "../lib/dom.js";
 import { clock, shortId, words } from "../lib/format.js";
 import { Deck, approvalRequest } from "../parts/deck.js";
-import { action, confirm } from "../parts/forms.js";
 import { LiveReply } from "../parts/live-reply.js";
+import { runActions } from "../parts/run-actions.js";
 import { standing } from "../parts/run-standing.js";
 import { timeline } from "../parts/timeline.js";
 import { tooLarge, value } from "../parts/values.js";
-import { badge, card, go, heading, link, loading } from "../parts/widgets.js";
+import { badge, card, heading, link, loading } from "../parts/widgets.js";
 
-const RERUN_WARNING =
-  "A new run starts from nothing, with the same input. Its tools run again, so whatever they sent, " +
-  "charged or changed may happen a second time.";
-const CANCEL_WARNING = "No further step starts, and the runs that it waits for are cancelled too. Nothing is undone.";
 const SHORT_ID = /^[0-9a-f]{8}$/;
 const ENDED = ["completed", "failed", "cancelled"];
 
@@ -81,7 +77,7 @@ export default function runPage({ id }) {
     const noOutput = h("p.note", null, run.ended_at ? "This run gave no output." : "There is no output yet.");
     const above = [link("runs", "Runs"), " / ", h("code", null, id)];
     return [
-      heading(agentName(run.agent_name), { above, beside: badge(run.status), actions: actions(() => runs.get(id)) }),
+      heading(agentName(run.agent_name), { above, beside: badge(run.status), actions: runActions(() => runs.get(id)) }),
       // First, since all that follows can grow.
       deck.draw(),
       standing(run),
@@ -120,24 +116,6 @@ function pace(runs) {
   if (runs.some((run) => run.links)) return statuses.length ? 30 : 600;
   if (statuses.some((status) => ["queued", "running"].includes(status))) return 1.5;
   return statuses.length ? 4 : null;
-}
-
-function actions(current) {
-  const run = current();
-  async function cancel() {
-    if (!(await confirm("Cancel this run?", CANCEL_WARNING, "Cancel run", "Keep running"))) return;
-    await post(`runs/${run.run_id}/cancel`);
-    refresh();
-  }
-  async function rerun() {
-    if (!(await confirm("Run this again?", RERUN_WARNING, "Rerun", "Go back"))) return;
-    go(`runs/${(await post(`runs/${run.run_id}/rerun`)).run_id}`);
-  }
-  if (!may("runs:control")) return null;
-  return [
-    action("Cancel run", "danger", () => !current().ended_at, cancel),
-    !run.session_thread_id && action("Rerun", "", () => Boolean(current().ended_at), rerun),
-  ];
 }
 
 function logs(lines) {

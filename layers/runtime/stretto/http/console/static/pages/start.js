@@ -1,5 +1,6 @@
 // The form that starts any agent.
 
+import { may, me } from "../lib/access.js";
 import { get, parse, post } from "../lib/api.js";
 import { h, redraw, refresh } from "../lib/dom.js";
 import { call } from "../parts/call.js";
@@ -26,12 +27,13 @@ export default function startPage({ query }) {
   let format = drafts.get("format") ?? "JSON";
 
   async function load() {
-    ({ agents } = await get("project"));
+    // A caller may not read the project, and knows at most the agents that it is limited to.
+    agents = may("project:read") ? (await get("project")).agents : me.agents?.map((name) => ({ name }));
   }
 
   async function submit({ agent, payload }) {
     const request = { agent, payload: format === "JSON" ? asJson(payload) : payload };
-    const isCall = agents.find(({ name }) => name === agent).type === "voice";
+    const isCall = agents?.find(({ name }) => name === agent).type === "voice";
     const run = await (isCall ? call(request) : post("runs", { ...request, stream: true }));
     for (const name of ["agent", "format", "payload"]) drafts.delete(name);
     go(`runs/${run.run_id}`);
@@ -45,11 +47,22 @@ export default function startPage({ query }) {
     redraw();
   }
 
-  function body() {
-    if (!agents.length) return empty("This project has no agents", "Add a YAML file under agents/.");
-    const agent = chosen ? agents.find(({ name }) => name === chosen) : agents[0];
+  function agentField(agent) {
+    if (!agents) return field("Agent", "input", { name: "agent", required: true, value: query.agent });
     const options = agents.map(({ name }) => h("option", { key: name, selected: name === agent?.name }, name));
     const unchosen = !agent && h("option", { value: "", selected: true }, "Choose an agent");
+    const choice = { name: "agent", required: true, onchange: choose, "aria-describedby": "about" };
+    return [
+      field("Agent", "select", choice, unchosen, options),
+      agent
+        ? h("p.note", { id: "about" }, agent.type && h("span.tag", null, TYPES[agent.type]), " ", agent.description)
+        : alert(`This project has no agent named "${chosen}".`),
+    ];
+  }
+
+  function body() {
+    if (agents?.length === 0) return empty("This project has no agents", "Add a YAML file under agents/.");
+    const agent = chosen ? agents?.find(({ name }) => name === chosen) : agents?.[0];
     const radio = (value) =>
       h(
         "label",
@@ -65,12 +78,8 @@ export default function startPage({ query }) {
       placeholder: FORMATS[format],
       onkeydown: sendOnControlEnter,
     };
-    const choice = { name: "agent", required: true, onchange: choose, "aria-describedby": "about" };
     const fields = [
-      field("Agent", "select", choice, unchosen, options),
-      agent
-        ? h("p.note", { id: "about" }, h("span.tag", null, TYPES[agent.type]), " ", agent.description)
-        : alert(`This project has no agent named "${chosen}".`),
+      agentField(agent),
       h("fieldset", null, h("legend", null, "Format"), Object.keys(FORMATS).map(radio)),
       field("Payload", "textarea.code", payload),
       buttons(button(agent?.type === "voice" ? "Call with the microphone" : "Start run", "primary")),

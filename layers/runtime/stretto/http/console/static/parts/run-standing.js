@@ -1,8 +1,10 @@
 // How a run stands: why it ended or what it waits for, and its figures.
 
 import { may } from "../lib/access.js";
+import { withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { cost, count, runTime, shortId } from "../lib/format.js";
+import { undisguised } from "./values.js";
 import { facts, link, notice, time } from "./widgets.js";
 
 const TRUNCATED = "The answer is cut off: the model reached its limit of tokens.";
@@ -17,9 +19,10 @@ const WAITS = {
   tool: "a tool",
   model: "the model",
   capacity: "Lambda, which is at the account's concurrency limit",
-  budget: "a budget, which is used up",
+  budget: "a used-up budget to be raised or to start afresh",
   worker: "a worker",
 };
+const BEFORE_RUN = { child: ", ", budget: ", for its child " };
 
 const runLink = (id) => id && link(`runs/${id}`, shortId(id));
 
@@ -27,7 +30,7 @@ export const standing = (run) => [
   run.error && notice(run.status === "failed" ? "bad" : "plain", h("p.prose", null, run.error)),
   run.truncated && notice("waiting", TRUNCATED),
   // It stays between two waits, so that the page does not jump at each step.
-  !run.ended_at && notice(run.waiting_for?.type === "person" ? "waiting" : "plain", waitOf(run)),
+  !run.ended_at && notice(["person", "budget"].includes(run.waiting_for?.type) ? "waiting" : "plain", waitOf(run)),
   summary(run),
 ];
 
@@ -39,12 +42,24 @@ function waitOf({ waiting_for, session_id, session_thread_id }) {
     : link("approvals", "Open the inbox");
   return [
     `Waiting for ${WAITS[type] ?? type}`,
-    until && [", ", time(until)],
-    run_id && [type === "child" ? ", " : ", behind run ", runLink(run_id)],
+    until && [type === "budget" ? ", which it does on " : ", ", time(until)],
+    run_id && [BEFORE_RUN[type] ?? ", behind run ", runLink(run_id)],
     ". ",
     type === "person" && may("approvals:read") && place,
+    type === "budget" && may("usage:read") && link("", "See the budgets"),
   ];
 }
+
+// Each leads to the other runs that have it. A redacted label has no value.
+function label([name, value]) {
+  const text = [h("span.note", null, `${name} `), h("bdi", null, value === null ? "(redacted)" : undisguised(value))];
+  return value === null ? h("span", null, text) : link(withQuery("runs", { [`label.${name}`]: value }), text);
+}
+
+const release = ({ release, git_commit }) => [
+  link(withQuery("runs", { release }), h("code", null, release)),
+  git_commit && h("span.note", { title: git_commit }, " from commit ", h("code", null, git_commit.replace(/(?<=^\w{8})\w+/, ""))),
+];
 
 function summary(run) {
   const { input_tokens, output_tokens, total_tokens } = run.token_usage;
@@ -52,6 +67,7 @@ function summary(run) {
   // Those that a run has from its start come first, where the growing figures cannot push them.
   return facts({
     Created: time(run.created_at),
+    Labels: Object.keys(run.labels).length > 0 && h("span.dotted", null, Object.entries(run.labels).map(label)),
     "Scheduled for": run.scheduled_at && time(run.scheduled_at),
     "Parent run": runLink(run.parent_run_id),
     "Rerun of": runLink(run.rerun_of),
@@ -62,6 +78,7 @@ function summary(run) {
       total_tokens > 0 && h("span.note", null, ` (${count(input_tokens)} in, ${count(output_tokens)} out)`),
     ],
     Cost: cost(run.cost_usd),
+    Release: run.release && release(run),
     "Latest rerun": runLink(run.latest_rerun_id),
   });
 }
