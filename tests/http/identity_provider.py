@@ -53,12 +53,12 @@ class IdentityProvider:
             self._challenges[code] = (asked.get("code_challenge_method"), asked.get("code_challenge"))
         if response.mimetype == "text/html":
             # Its pages take a stylesheet from the internet.
-            response.text = re.sub(r"<link[^>]*>", "", response.text)
+            response.data = re.sub(rb"<link[^>]*>", b"", response.data)
         elif response.is_json and response.status_code == 200:
             answer = response.json
             if self.id_token and "id_token" in answer:
                 answer["id_token"] = self._signed_anew(answer["id_token"])
-            response.text = flask.json.dumps(answer | self.answers.get(flask.request.path, {}))
+            response.data = flask.json.dumps(answer | self.answers.get(flask.request.path, {}))
         return response
 
     def _signed_anew(self, token):
