@@ -45,7 +45,9 @@ class IdentityProvider:
             return None
         digest = hashlib.sha256(flask.request.form.get("code_verifier", "").encode()).digest()
         challenge = ("S256", base64.urlsafe_b64encode(digest).decode().rstrip("="))
-        return None if self._challenges.get(flask.request.form["code"]) == challenge else ({"error": "invalid_grant"}, 400)
+        return (
+            None if self._challenges.get(flask.request.form["code"]) == challenge else ({"error": "invalid_grant"}, 400)
+        )
 
     def _amend(self, response):
         asked = flask.request.args
@@ -63,7 +65,7 @@ class IdentityProvider:
 
     def _signed_anew(self, token):
         claims = jwt.decode(token, options={"verify_signature": False}) | self.id_token
-        key = jwt.PyJWK(flask.g.oidc_provider_mock_storage.jwk.as_dict(is_private=True))
+        key = jwt.PyJWK(flask.g.oidc_provider_mock_storage.jwk.as_dict(True))
         kept = {name: value for name, value in claims.items() if value is not None}
         return jwt.encode(kept, key.key, "RS256", {"kid": key.key_id})
 

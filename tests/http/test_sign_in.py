@@ -5,6 +5,7 @@ import json
 import jwt
 import pytest
 import yaml
+from authlib.oauth2.rfc6749 import AuthorizationCodeGrant
 from cryptography.hazmat.primitives.asymmetric import rsa
 from tests.http.identity_provider import identity_provider
 from tests.support.app import eventually
@@ -31,7 +32,13 @@ class Flow:
     def deploy(self, method="client_secret_basic", **settings):
         self.client = self.idp.register(self.uri, token_endpoint_auth_method=method)
         secret = {} if method == "none" else {"client_secret": "${OIDC_SECRET}"}
-        sign_in = {"issuer": self.idp.url, "client_id": self.client["client_id"], "groups": GROUPS, **secret, **settings}
+        sign_in = {
+            "issuer": self.idp.url,
+            "client_id": self.client["client_id"],
+            "groups": GROUPS,
+            **secret,
+            **settings,
+        }
         files = {"stretto.yaml": yaml.safe_dump({"sign_in": sign_in}, sort_keys=False), "tools/env.py": PEEK}
         files[".env"] = f"OIDC_SECRET={self.client['client_secret']}"
         return self.app.deploy(files, tool_agent("peek", "env.peek"), tool_agent("other", "env.peek"))
@@ -52,7 +59,9 @@ class Flow:
 
     def ask(self, signed_in, method="GET", path="/v1/me"):
         assert signed_in.status_code == 200, signed_in.text
-        return self.app.http.request(method, path, headers={"Authorization": f"Bearer {signed_in.json()['credential']}"})
+        return self.app.http.request(
+            method, path, headers={"Authorization": f"Bearer {signed_in.json()['credential']}"}
+        )
 
     def who(self, subject="dana", **claims):
         me = self.ask(self.sign_in(subject, **claims)).json()
@@ -142,7 +151,10 @@ def test_a_member_gets_the_role_of_their_group_and_nobody_else_gets_in(flow, app
 
 
 @pytest.mark.soak
-def test_other_clients_and_claims(flow, app):
+def test_other_clients_and_claims(flow, app, monkeypatch):
+    # The mock registers clients that have no secret, but would not give them tokens.
+    methods = ["none", *AuthorizationCodeGrant.TOKEN_ENDPOINT_AUTH_METHODS]
+    monkeypatch.setattr(AuthorizationCodeGrant, "TOKEN_ENDPOINT_AUTH_METHODS", methods)
     flow.deploy("none", groups_claim="realm_access.roles", issuer=f"{flow.idp.url}/")
     assert flow.who(realm_access={"roles": ["leads"]})[1] == "approver"
 

@@ -31,8 +31,8 @@ from stretto.http.routing import Route
 DOCUMENTED = {
     "Runs": [*project.routes, *runs.routes, *run_search.routes, *approvals.routes, *conversations.routes],
     "Sessions": sessions.routes,
-    "Data": [*erasure.routes, *data.routes, *project_agents.routes],
     "Team": [*keys.routes, *audit.routes, *usage.routes],
+    "Data": [*erasure.routes, *data.routes, *project_agents.routes],
 }
 # The doctor's and sign-in's routes serve only Stretto's own clients.
 ROUTES = [*(route for routes in DOCUMENTED.values() for route in routes), *doctor.routes, *sign_in.routes]
