@@ -113,7 +113,8 @@ def test_a_member_gets_the_role_of_their_group_and_nobody_else_gets_in(flow, app
     assert "describes another person" in refusal(flow.sign_in(groups=["platform"]))
     idp.id_token, idp.answers = {}, {}
     assert refusal(flow.sign_in(groups=["guests"], **verified)) == (
-        "403 You signed in as dana@example.com, but none of your groups has a role here. Ask an administrator for access."
+        "403 You signed in as dana@example.com, but none of your groups has a role here. "
+        "Ask an administrator for access."
     )
     assert "sent no claim 'groups'" in refusal(flow.sign_in())
     assert "more groups than the provider will list" in refusal(flow.sign_in(_claim_names={"groups": "src1"}))
