@@ -22,7 +22,8 @@ def embed(request: dict[str, Any]) -> Embeddings | ChatFailure:
     except Exception as error:
         remedy = "Its first use downloads 90 MB from Hugging Face. Or set retrieval.embedding_model in stretto.yaml."
         return ChatFailure("configuration", f"{REPOSITORY} could not be loaded ({describe(error):.300}). {remedy}")
-    return Embeddings(REPOSITORY, [_vector(session, tokenizer.encode(text).ids) for text in request["texts"]])
+    encoded = [tokenizer.encode(text).ids for text in request["texts"]]
+    return Embeddings(REPOSITORY, [_vector(session, ids) for ids in encoded], sum(map(len, encoded)), cost_usd=0)
 
 
 def _vector(session: Any, ids: list[int]) -> list[float]:

@@ -13,6 +13,7 @@ from stretto.base import jsontext
 from stretto.base.errors import StrettoError
 from stretto.models import deltas, protocol
 from stretto.models.protocol import ChatFailure, ChatReply, ChatRequest
+from stretto.project.lint.rules.budget_rules import SCRIPTED
 from stretto.project.lint.validation import validate
 from stretto.project.lint.yaml_file import read_mapping
 from stretto.project.schema.fields import Number, Section, Text
@@ -20,7 +21,7 @@ from stretto.project.schema.problems import Place, Report
 from stretto_infra.local import embedding_model
 
 SCRIPT_VARIABLE = "STRETTO_LOCAL_SCRIPT"
-MODEL_NAME = "scripted"
+MODEL_NAME = SCRIPTED
 
 
 class Call(Section):

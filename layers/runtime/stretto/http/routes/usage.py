@@ -9,7 +9,6 @@ from pydantic import Field
 
 from stretto.base.errors import InvalidInput
 from stretto.features.spend import budgets, units, usage
-from stretto.http.auth import Forbidden
 from stretto.http.inputs import Number, Query, up_to
 from stretto.http.routing import Json, Request, Routes, Shape, page_of
 
@@ -59,7 +58,7 @@ class Budget(Shape):
     exceeded: bool
 
 
-@routes.add("GET /v1/usage", "usage:read", page_of(Usage), query=UsageQuery)
+@routes.add("GET /v1/usage", "usage:read", page_of(Usage), query=UsageQuery, scoped=True)
 def list_usage(request: Request) -> Json:
     query, principal = request.query, request.principal
     group_by = re.findall("[^,]+", query.group_by)
@@ -78,8 +77,6 @@ def list_usage(request: Request) -> Json:
 
 @routes.add("GET /v1/budgets", "usage:read", page_of(Budget), query=Query)
 def list_budgets(request: Request) -> Json:
-    if request.principal.agents is not None:
-        raise Forbidden("A budget counts the runs of several agents, so it needs a credential for all agents")
     return {"data": [budgets.view(budget, time.time()) for budget in budgets.configured()], "next_page": None}
 
 

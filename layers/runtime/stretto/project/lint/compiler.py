@@ -18,6 +18,7 @@ from stretto.project.lint.rules import (
     agent_rules,
     approval_rules,
     bridge_rules,
+    budget_rules,
     compression_rules,
     guardrail_rules,
     label_rules,
@@ -116,6 +117,7 @@ def compile_project(
     voice_rules.check_references(files, report)
     roster_rules.check_rosters(files, report)
     sign_in_rules.check(settings.sign_in, written, configs, report)
+    budget_rules.check(agents, configs, settings, written, report)
     _check_names(files, report)
     _check_folders(root, agents, report)
     listed = (

@@ -1,0 +1,125 @@
+"""Checks that each budget names what exists, and that every call which it covers has a price."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from stretto.base.paths import lookup
+from stretto.project.lint.rules import model_ids
+from stretto.project.lint.yaml_file import PlacedDict, place_of
+from stretto.project.schema.agent_config import AgentConfig
+from stretto.project.schema.arrival import SAVED_AGENT_ID
+from stretto.project.schema.problems import Place, Report, suggest
+from stretto.project.schema.settings import SETTINGS_FILE, Settings
+from stretto.project.schema.spend import LAKERA_MODEL
+
+# The model of a local stack that replies from a script. It costs nothing, unless it is given a price.
+SCRIPTED = "scripted"
+_EMBEDDING_TOOLS = {"retrieval_query", "retrieval_store", "query_knowledge", "store_knowledge"}
+_STARTING_TOOLS = {"trigger_agent", "trigger_agent_at"}
+# What LiteLLM leaves out of a model's name when it looks for a price: a route, or a region's inference profile.
+_ROUTE = re.compile(r"^(converse|invoke|responses)/")
+_REGION = re.compile(r"^(us|eu|apac|global|jp|au|us-gov)\.")
+_FORMS = {"chat": "{input: 0, output: 0}", "embedding": "{input: 0}", "call": "{call: 0}"}
+Compiled = dict[str, Any]
+
+
+def check(
+    agents: dict[str, Compiled],
+    configs: dict[str, AgentConfig],
+    settings: Settings,
+    written: PlacedDict,
+    report: Report,
+) -> None:
+    if not (settings.budgets or settings.prices):
+        return
+
+    def place(*path: str | int) -> Place:
+        return place_of(written, path, Place(SETTINGS_FILE))
+
+    paid = {name: dict(_paid_calls(agent, configs[name], settings)) for name, agent in agents.items()}
+    stated = {settings.models.get(model, model): model for model in settings.prices}
+    for model, kind in {call for calls in paid.values() for call in calls.items() if call[0] in stated}:
+        price = settings.prices[stated[model]]
+        if kind in ("chat", "voice") and price.input is not None and price.output is None:
+            report.error(place("prices", stated[model]), f"{model} writes tokens too. Give its `output` price.")
+    for index, budget in enumerate(settings.budgets):
+        if budget.label and budget.label not in settings.labels:
+            remedy = suggest(budget.label, settings.labels, "Add it under `labels`.")
+            report.error(place("budgets", index, "label"), f"There is no label '{budget.label}'. {remedy}")
+        for name in budget.agents or ():
+            if name not in agents and not SAVED_AGENT_ID.fullmatch(name):
+                remedy = suggest(name, agents, "Add that agent, or remove it here.")
+                report.error(place("budgets", index, "agents"), f"There is no agent '{name}'. {remedy}")
+        # Each model once, with the first agent that calls it.
+        covered = sorted(_with_started(budget.agents or list(agents), agents, configs), reverse=True)
+        callers = {call: name for name in covered for call in paid[name].items()}
+        for (model, kind), name in callers.items():
+            # The journal does not tell a call's audio tokens from its text, which LiteLLM prices apart.
+            if model not in (*stated, SCRIPTED) and (kind == "voice" or not _is_listed(model)):
+                report.error(
+                    place("budgets", index),
+                    f"This budget covers '{name}', which can call {model}, and that has no price. State one:\n"
+                    f"    prices:\n      {model}: {_FORMS.get(kind, _FORMS['chat'])}",
+                )
+
+
+def _with_started(names: list[str], agents: dict[str, Compiled], configs: dict[str, AgentConfig]) -> set[str]:
+    """Return the agents, and all that they can start. A model that has `trigger_agent` can start any."""
+    found, waiting = set(), list(names)
+    while waiting:
+        if (name := waiting.pop()) in found or name not in agents:
+            continue
+        if _tools(agents[name]) & _STARTING_TOOLS:
+            return set(agents)
+        found.add(name)
+        waiting += [*configs[name].agents, *configs[name].callable_agents]
+    return found
+
+
+def _paid_calls(agent: Compiled, config: AgentConfig, settings: Settings) -> Iterator[tuple[str, str]]:
+    """Yield each model that the agent's file lets it call, with its kind."""
+    for path in model_ids.paths(config) if config.type == "llm" else ():
+        if isinstance(model := lookup(agent["config"], list(path)), str):
+            yield model, "voice" if config.voice_config and path == ("model",) else "chat"
+    if any(rule.config.get("provider") == "lakera" for rule in (*config.rules("input"), *config.rules("output"))):
+        yield LAKERA_MODEL, "call"
+    if (model := settings.retrieval.embedding_model) and _tools(agent) & _EMBEDDING_TOOLS:
+        yield model, "embedding"
+    if (provider := settings.web.search_provider) and "web_search" in _tools(agent):
+        yield f"{provider}/search", "call"
+
+
+def _tools(agent: Compiled) -> set[str]:
+    return {tool["ref"] for tool in agent["tools"]}
+
+
+def _is_listed(model: str) -> bool:
+    """Whether LiteLLM has a price for the model. It lists some at zero for want of one."""
+    provider, _, name = model.partition("/")
+    name = _ROUTE.sub("", name)
+    table = _price_table()
+    entries = [table.get(model), table.get(f"{provider}/{name}")]
+    # The table leaves out the provider for the best known models.
+    entries += [
+        entry
+        for key in (name, _REGION.sub("", name))
+        if (entry := table.get(key)) and str(entry.get("litellm_provider")).startswith(provider)
+    ]
+    entry = next(filter(None, entries), {})
+    is_paid = any(entry.get(field) for field in ("input_cost_per_token", "output_cost_per_token", "tiered_pricing"))
+    return is_paid or (entry.get("mode") == "search" and "input_cost_per_query" in entry)
+
+
+@cache
+def _price_table() -> dict[str, Any]:
+    """Read the file that LiteLLM ships, since importing it takes seconds."""
+    spec = find_spec("litellm")
+    assert spec is not None
+    file = Path(str(spec.origin)).with_name("model_prices_and_context_window_backup.json")
+    table: dict[str, Any] = json.loads(file.read_bytes())
+    return {alias: entry for entry in table.values() for alias in entry.get("aliases", ())} | table
