@@ -25,9 +25,7 @@ def test_twenty_runs_at_once_stay_within_the_overshoot_with_workers_killed(tmp_p
     at_once, limit, killed = 20, 30, []
     together, numbers = threading.Barrier(at_once), itertools.count(1)
     tools = {"tools/t.py": "def step(): return 'ok'"}
-    middleware = {
-        "middleware/helper.py": "import os, probe\ndef before(content, context): return probe.mark(os.getpid()) or content"
-    }
+    before = "import os, probe\ndef before(content, context): return probe.mark(os.getpid()) or content"
 
     def answer(seen):
         if (number := next(numbers)) <= at_once:
@@ -44,10 +42,12 @@ def test_twenty_runs_at_once_stay_within_the_overshoot_with_workers_killed(tmp_p
     with stack_with_clock(tmp_path, provider) as clock, App(clock.stack, tmp_path) as app:
         clock.set(units.end_of_month(time.time()) + 10.5 * DAY)
         agent = llm_agent(tools=["t.step"], max_concurrent_runs=at_once)
-        app.deploy(settings({"per": "month", "usd": limit}), tools, middleware, agent)
+        app.deploy(settings({"per": "month", "usd": limit}), tools, {"middleware/helper.py": before}, agent)
         provider.script(answer)
         with subscribed(app.stack) as published:
             runs = [app.finished(run_id) for run_id in [app.start(payload={"replies": 99}) for _ in range(at_once)]]
+            # A run that ended while another was publishing the notice is left to the sweep.
+            sweep(app, *app.due_runs())
             (total,) = usage(app)
             assert len(published()) == 1
 

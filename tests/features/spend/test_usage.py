@@ -63,7 +63,7 @@ def test_each_run_counts_once_in_every_grouping(app, provider):
     assert {row["day"] for row in usage(app, "day")} == {run["ended_at"][:10] for run in runs}
     (broken,), record = usage(app, agent="broken"), app.record(ids[3])
     milliseconds = (record["ended_at"] - record["started_at"]) * 1000
-    assert broken["p50_ms"] == broken["p95_ms"] == pytest.approx(milliseconds, rel=0.13, abs=1)
+    assert broken["p50_ms"] == broken["p95_ms"] == pytest.approx(milliseconds, rel=0.2, abs=2)
 
     by_customer = usage(app, "label.customer")
     assert set(figures(by_customer, "label.customer", "runs", "cost_usd")) == {

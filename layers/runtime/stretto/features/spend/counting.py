@@ -11,6 +11,7 @@ import math
 import random
 from collections import Counter
 from importlib.util import find_spec
+from typing import Any
 
 from botocore.exceptions import ClientError
 
@@ -52,9 +53,14 @@ def count(run: Run) -> None:
     purge_at = units.end_of_month(run.ended_at) + units.KEPT_SECONDS
     # Its id may since have gone to another run, if this one was erased.
     is_uncounted = "#ended_at = :ended AND attribute_not_exists(#counted)"
+    # A label's value is the customer's text, so it is kept no longer than the runs are.
+    days = _setting("run_retention_days")
+    values_purge_at = min(purge_at, units.end_of_day(run.ended_at) + days * 86_400) if days else purge_at
     for name, label in own.items():
-        _keep_value(run, name, label, purge_at)
-    hashes = dict.fromkeys([NONE, *_label_names()], NONE) | {name: label.hash for name, label in own.items()}
+        _keep_value(run, name, label, values_purge_at)
+    hashes = dict.fromkeys([NONE, *(_setting("labels") or ())], NONE) | {
+        name: label.hash for name, label in own.items()
+    }
     for attempt in itertools.count(1):
         shard = _shards.get(day, 0)
         keys = (
@@ -112,9 +118,9 @@ def _keep_value(run: Run, name: str, label: labels.Label, purge_at: int) -> None
     )
 
 
-def _label_names() -> list[str]:
+def _setting(name: str) -> Any:
     # A command that ends runs has no manifest.
-    return list(arrival.setting("labels")) if find_spec(arrival.MANIFEST_FOLDER) else []
+    return arrival.setting(name) if find_spec(arrival.MANIFEST_FOLDER) else None
 
 
 COUNT = EndHook(count)

@@ -54,6 +54,8 @@ def _span_of(event: events.Event, state: RunState, child_statuses: dict[str, str
             return _span("caller", "interruption", event.at, event.at)
         case events.CallEnded():
             return _span("call", "end", event.at, event.at, error=event.error, metadata={"ended_by": event.by})
+        case events.CallHeld():
+            return _span("budget", event.budget, event.at, event.at, metadata={"until": iso(event.until)})
         case events.Crashed():
             return _span("worker", "crash", event.at, event.at, error=event.cause)
     return None

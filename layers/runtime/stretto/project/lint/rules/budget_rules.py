@@ -106,11 +106,11 @@ def _is_listed(model: str) -> bool:
     entries = [table.get(model), table.get(f"{provider}/{name}")]
     # The table leaves out the provider for the best known models.
     entries += [
-        entry
+        found
         for key in (name, _REGION.sub("", name))
-        if (entry := table.get(key)) and str(entry.get("litellm_provider")).startswith(provider)
+        if (found := table.get(key)) and str(found.get("litellm_provider")).startswith(provider)
     ]
-    entry = next(filter(None, entries), {})
+    entry: dict[str, Any] = next(filter(None, entries), {})
     is_paid = any(entry.get(field) for field in ("input_cost_per_token", "output_cost_per_token", "tiered_pricing"))
     return is_paid or (entry.get("mode") == "search" and "input_cost_per_query" in entry)
 
@@ -122,4 +122,4 @@ def _price_table() -> dict[str, Any]:
     assert spec is not None
     file = Path(str(spec.origin)).with_name("model_prices_and_context_window_backup.json")
     table: dict[str, Any] = json.loads(file.read_bytes())
-    return {alias: entry for entry in table.values() for alias in entry.get("aliases", ())} | table
+    return {model: table.get(entry.get("alias_of"), entry) for model, entry in table.items()}
