@@ -48,6 +48,12 @@ def discard(stored: str) -> None:
         delete(stored.removeprefix(_POINTER))
 
 
+def blank(stored: str) -> None:
+    """Empty a value's object, for a function whose role may write objects but not delete them."""
+    if not is_inline(stored):
+        write(stored.removeprefix(_POINTER), b"")
+
+
 def is_inline(stored: str) -> bool:
     return not stored.startswith(_POINTER)
 
@@ -84,7 +90,12 @@ def presign(operation: str, key: str) -> str:
     return str(aws.client("s3").generate_presigned_url(operation, params, ExpiresIn=aws.LAMBDA_SECONDS))
 
 
-def link(data: bytes) -> str:
-    key = transfer_key()
+def links_of(run_id: str) -> str:
+    return f"{TRANSFER_PREFIX}{run_id}/"
+
+
+def link(data: bytes, run_id: str | None = None) -> str:
+    """Return a URL from which to download the data. With `run_id`, the object is erased with that run."""
+    key = f"{links_of(run_id)}{uuid.uuid4()}.json" if run_id else transfer_key()
     write(key, data)
     return presign("get_object", key)

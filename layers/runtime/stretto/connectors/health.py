@@ -9,6 +9,8 @@ from stretto.base.errors import describe
 from stretto.cloud import aws_errors, dynamo
 from stretto.cloud.dynamo import RUNS, Item
 from stretto.cloud.telemetry import count, logger
+from stretto.project.compiled import connector_manifest
+from stretto.runs.records import Run
 
 PREFIX = "connector#"
 # An instance records an event, or the same error, only this often, so a busy connector costs few writes.
@@ -25,9 +27,10 @@ def note_event(key: str) -> None:
     _note(key, "last_event_at")
 
 
-def note_error(key: str, error: BaseException | str) -> None:
+def note_error(key: str, error: BaseException | str, run_id: str | None = None) -> None:
+    """Record an error. With `run_id`, its text is erased with that run."""
     text = (error if isinstance(error, str) else describe(error))[:_MAX_ERROR_CHARS]
-    _note(key, "last_error_at", last_error=text)
+    _note(key, "last_error_at", last_error=text, run_id=run_id)
 
 
 def note_refusal(key: str, error: BaseException) -> None:
@@ -44,9 +47,9 @@ def noting_errors(key: str) -> Iterator[None]:
         raise
 
 
-def _note(key: str, moment: str, **texts: str) -> None:
+def _note(key: str, moment: str, **texts: str | None) -> None:
     """Best effort: a failure to record must not fail the event."""
-    now, what = time.monotonic(), str(texts)
+    now, what = time.monotonic(), str(texts | {"run_id": None})
     last, recorded_at = _recorded.get((key, moment), ("", 0))
     # A changed text waits a second too, since a stranger's requests can vary it.
     if last and now - recorded_at < (RESOLUTION_SECONDS if what == last else 1):
@@ -63,7 +66,18 @@ def set_aside(key: str, identifier: str, reason: str, **details: Any) -> None:
     dynamo.apply(RUNS.put(item | {"purge_at": int(now) + KEPT_SECONDS}))
     logger.warning("Set aside", extra={"connector_id": key, "set_aside_id": identifier})
     count("SetAside")
-    note_error(key, reason)
+    note_error(key, reason, details.get("run_id"))
+
+
+def erase_mentions(run: Run) -> None:
+    """Delete what was set aside for a run, and a last error that is about it. Either can quote an address."""
+    for key in filter(None, {run.connector_id, *(each.key for each in connector_manifest.deployed())}):
+        for item in RUNS.query("pk = :pk", where="#run_id = :run", pk=PREFIX + key, run=run.run_id):
+            if item["sk"] == "status":
+                erased = {"last_error": "An error about a run that has been erased", "run_id": None}
+                dynamo.apply_if_possible(RUNS.update(_status_key(key), erased, "#run_id = :run", run=run.run_id))
+            else:
+                RUNS.delete_now([item])
 
 
 def aside_key(key: str, identifier: str) -> Item:

@@ -1,5 +1,6 @@
 """Turns one event into one run for each of its connector's agents."""
 
+import contextlib
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -30,6 +31,8 @@ def start_runs(
 ) -> list[Run]:
     """Start the runs. An event whose `identity` was seen before gets the same runs, and any that are missing.
 
+    In place of a run that was erased, the result has one that is not stored: cancelled, and with `erasing` set.
+
     `user` has the claims of a verified user. `reply_to` becomes the `origin` of deliveries by connectors of the same
     type, and should stay under 2 KB. `details` are passed to `payloads.store`.
     """
@@ -42,8 +45,13 @@ def start_runs(
             continue
         run_id = run_id_of(connector, identity, agent) if identity else None
         new = payloads.store(agent, payload, run_id, connector_id=connector.key, **details)
-        runs.append(intake.submit_once(new) if run_id else intake.submit(new))
-        logger.info("Run accepted", extra={"run_id": runs[-1].run_id, "agent_name": agent})
+        try:
+            runs.append(intake.submit_once(new) if run_id else intake.submit(new))
+            logger.info("Run accepted", extra={"run_id": runs[-1].run_id, "agent_name": agent})
+        except intake.Erased as refusal:
+            # A sender that got an error would try again.
+            logger.info("An erased run's event came again", extra={"run_id": run_id, "agent_name": agent})
+            runs.append(Run(new.run.run_id, agent, "null", "cancelled", error=str(refusal), erasing=True))
     # An agent's default webhook has no file, and is listed nowhere.
     if any(each.key == connector.key for each in connector_manifest.deployed()):
         health.note_event(connector.key)
@@ -61,11 +69,13 @@ def fail_runs(connector: Kind, payload: Any, identity: Sequence[str], error: str
             logger.warning("Run failed on arrival", extra={"run_id": run.run_id, "agent_name": agent})
             with dispatch.retried_by_sweep():
                 control.release(records.load(run.run_id))
-        elif run.held_input and run.held_input != records.load(run.run_id).held_input:
-            blobs.delete(run.held_input)
+            continue
+        with contextlib.suppress(intake.Erased):
+            if (stored := intake.earlier(run)) and run.held_input and run.held_input != stored.held_input:
+                blobs.delete(run.held_input)
     first = run_id_of(connector, identity, connector.agents[0])
     # An earlier delivery of the event may have been readable.
-    if (run := records.load(first)).status == "failed" and not run.started_at:
+    if (stored := records.find(first)) and stored.status == "failed" and not (stored.started_at or stored.erasing):
         health.set_aside(connector.key, first, error, run_id=first)
 
 

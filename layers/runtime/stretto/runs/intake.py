@@ -13,20 +13,34 @@ from stretto.runs.records import Run
 from stretto.runs.scheduling import dispatch
 
 
+class Erased(Conflict):
+    """The run's id has a tombstone: its event came before, and the run was erased."""
+
+
 def submit(new: NewRun) -> Run:
-    """Store the run and launch it. If its id is taken, return the run that has it."""
+    """Store the run and launch it. If its id is taken, return the run that has it, or raise Erased."""
     run, displaced = new.run, None
     if run.status != "scheduled":
-        run, displaced = admission.admit(
-            run, lambda: new.payload, run.insert, lambda: bool(records.find(new.run.run_id))
-        )
+        run, displaced = admission.admit(run, lambda: new.payload, run.insert, lambda: bool(earlier(new.run)))
     elif not dynamo.apply_if_possible(run.insert(records.due_soon()), *labels.entries(run)):
-        run = records.load(run.run_id)
+        run = earlier(run) or records.load(run.run_id)
     with dispatch.retried_by_sweep():
         if new.run.held_input and new.run.held_input != run.held_input:
             blobs.delete(new.run.held_input)
         _follow_admission(run, displaced)
     return run
+
+
+def earlier(refused: Run) -> Run | None:
+    """Return the run that has the id of one which could not be stored. At a tombstone, drop the payload and raise."""
+    item = dynamo.RUNS.get(records.key(refused.run_id)) or {}
+    if "erased_at" not in item:
+        return Run.from_item(item) if "agent_name" in item else None
+    for stored in filter(None, (refused.stored_input, refused.stored_context, refused.sealed_answers)):
+        blobs.blank(stored)
+    if refused.held_input:
+        blobs.delete(refused.held_input)
+    raise Erased("This was sent before, and its run has been erased. To start a new run, use a new key or id.")
 
 
 def submit_once(new: NewRun) -> Run:

@@ -74,7 +74,7 @@ class Thread:
     def resumed(self, known: Cursor | None, run: Run, start: Position, *, is_new: bool) -> tuple[Cursor, int]:
         """Add a run to what a client has had of the thread. Return that cursor, and the run's number."""
         number = next((number for number, run_id in self.recent_runs() if run_id == run.run_id), None)
-        if number is None:
+        if number is None or run.erasing:
             raise Conflict("This message was sent before, and its run is no longer in the thread. Use a new id or key.")
         # A cursor that is ahead of a new run is of a thread that was deleted.
         if not known or known.next <= number - MAX_RUNS or (is_new and known.next > number):

@@ -12,6 +12,7 @@ from stretto.features.sessions.wire.bodies import Json
 from stretto.features.workspace import storage
 from stretto.runs import audit, records, unredacted
 from stretto.runs.conversations import conversation as histories
+from stretto.runs.conversations import label_links
 from stretto.runs.ending import control, erasure
 from stretto.runs.journal.journal import Journal
 from stretto.runs.records import Run
@@ -19,17 +20,22 @@ from stretto.runs.records import Run
 _SECONDS = 20
 
 
-def delete(session_id: str, by: str | None = None) -> Json:
-    """Hide the session at once, then delete its data. If that is cut short, repeating the request finishes it."""
-    deadline = time.monotonic() + _SECONDS
+def hide(session_id: str, by: str | None = None) -> None:
+    """Close a session that is not running, so that it starts no turn and no route shows it."""
 
-    def hide(change: changes.Change) -> None:
+    def decide(change: changes.Change) -> None:
         change.head.deleted = True
         change.writes += audit.entries(by, "session.delete", session_id)
 
     if not Head.read(session_id, even_deleted=True).deleted:
         sessions.archive(session_id)
-        changes.apply(session_id, hide)
+        changes.apply(session_id, decide)
+
+
+def delete(session_id: str, by: str | None = None, deadline: float | None = None) -> Json:
+    """Hide the session at once, then delete its data. If that is cut short, repeating the request finishes it."""
+    deadline = deadline or time.monotonic() + _SECONDS
+    hide(session_id, by)
     for thread in stored.threads_of(session_id):
         _delete_thread(session_id, thread, deadline)
     storage.delete(session_id)
@@ -37,6 +43,7 @@ def delete(session_id: str, by: str | None = None) -> Json:
         _in_time(RUNS.delete_now(stored.items_of(session_id, part), deadline))
     blobs.delete_all(blobs.prefix_of(session_id))
     unredacted.discard_all(session_id)
+    label_links.remove(session_id)
     dynamo.apply(RUNS.delete(stored.key(session_id, "head")))
     return {"type": "session_deleted", "id": session_id}
 

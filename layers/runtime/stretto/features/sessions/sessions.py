@@ -8,9 +8,9 @@ from typing import Annotated, Literal, get_args
 from pydantic import Field
 
 from stretto.base import jsontext
-from stretto.base.errors import InvalidInput, NotFound
+from stretto.base.errors import Conflict, InvalidInput, NotFound
 from stretto.cloud import blobs
-from stretto.cloud.dynamo import Item
+from stretto.cloud.dynamo import RUNS, Item
 from stretto.features.sessions import changes, stored, threads, user_events
 from stretto.features.sessions.changes import Change
 from stretto.features.sessions.saved import agents, definitions, environments, rosters
@@ -63,6 +63,8 @@ def create(body: Json, idempotency_key: str | None) -> Json:
     if idempotency_key:
         with contextlib.suppress(NotFound):
             return view(Head.read(session_id))
+        if RUNS.get(records.key(session_id)):
+            raise Conflict("The session that had this Idempotency-Key has been erased. Use a new key.")
     if environments.load(new.environment_id)["archived_at"]:
         raise InvalidInput(f"The environment {new.environment_id} is archived")
     written = body["agent"] if isinstance(new.agent, Overrides) else {}

@@ -6,7 +6,7 @@ Entries are only appended. Those up to `through`, and `skip` messages of the nex
 import re
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ from stretto.cloud import blobs, dynamo, sealing
 from stretto.cloud.dynamo import RUNS, Item, Write
 from stretto.project.schema.arrival import Rules
 from stretto.runs import audit, payloads, records
+from stretto.runs.conversations import label_links
 from stretto.runs.journal.state import iso
 from stretto.runs.records import Run
 
@@ -170,14 +171,52 @@ def inherit_objects(session_id: str, run_id: str) -> bool:
     )
 
 
+def require_idle(head: Head) -> None:
+    if active := head.active_run or _interrupted_run(head.session_id):
+        raise Conflict(f"Run {active} is using this session. Cancel it, or wait for it to end.")
+
+
+def authors(session_id: str) -> set[str]:
+    """Return the ids of the runs whose messages are stored."""
+    return set(map(_author, _entry_items(session_id, "", "~")))
+
+
+def remove_runs(head: Head, run_ids: Collection[str], *, keeps_summary: bool) -> None:
+    """Remove the runs' messages, and what they may have gone into: the summary, prompt values and cookies."""
+    entries = list(_entry_items(head.session_id, "", "~"))
+    changes = dict.fromkeys(["stored_values", "has_browser", *([] if keeps_summary else ["stored_summary"])])
+    first = next((item for item in entries if item["sk"] > f"entry#{head.through}"), None)
+    if first and _author(first) in run_ids:
+        changes["skip"] = None
+    own = [RUNS.delete({"pk": item["pk"], "sk": item["sk"]}) for item in entries if _author(item) in run_ids]
+    # A run that has taken its turn counts on the history staying as it is.
+    for start in range(0, len(own) or 1, 99):
+        if not dynamo.apply_if_possible(head.update(changes, if_unchanged=True), *own[start : start + 99]):
+            raise Conflict("A run has just begun to use this session. Wait for it to end.")
+    dynamo.apply_if_possible(
+        RUNS.check(_head(head.session_id), "attribute_not_exists(#has_browser)"),
+        RUNS.delete(browser_key(head.session_id)),
+    )
+    for erased in RUNS.get_many({"pk": partition(head.session_id), "sk": _ERASED + run_id} for run_id in run_ids):
+        _delete_inherited(erased)
+
+
+def _delete_inherited(erased: Item) -> None:
+    blobs.delete_all(blobs.prefix_of(erased["sk"].removeprefix(_ERASED)))
+    RUNS.delete_now([erased])
+
+
+def _author(entry: Item) -> str:
+    return str(entry["sk"].partition("_")[2])
+
+
 def delete(session_id: str, by: str | None = None) -> None:
     """Delete a conversation. If this is cut short, it is already empty, and a repeat removes the rest."""
     while True:
         head = Head.read(session_id[:100])
         if not head.position and not head.holder:
             raise _not_found(session_id)
-        if active := head.active_run or _interrupted_run(head.session_id):
-            raise Conflict(f"Run {active} is using this session. Cancel it, or wait for it to end.")
+        require_idle(head)
         logged = audit.entries(by, "conversation.delete", head.session_id)
         if dynamo.apply_if_possible(head.update(emptied := head.emptied(), if_unchanged=True), *logged):
             break
@@ -185,8 +224,8 @@ def delete(session_id: str, by: str | None = None) -> None:
     purge(head)
     RUNS.delete_now(RUNS.query("pk = :pk AND begins_with(sk, :log)", pk=partition(session_id), log=RUN_LOG))
     for erased in RUNS.query("pk = :pk AND begins_with(sk, :erased)", pk=partition(session_id), erased=_ERASED):
-        blobs.delete_all(blobs.prefix_of(erased["sk"].removeprefix(_ERASED)))
-        RUNS.delete_now([erased])
+        _delete_inherited(erased)
+    label_links.remove(session_id)
     unused = "attribute_not_exists(#updated_at) AND (attribute_not_exists(#holder) OR #holder = :seen)"
     dynamo.apply_if_possible(RUNS.delete(_head(session_id), unused, seen=head.holder or ""))
 
