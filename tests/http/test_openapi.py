@@ -123,7 +123,10 @@ def test_every_operation_succeeds_with_the_answer_that_the_document_describes(ap
     call("getAgentSession")
     eventually(lambda: not app.record(ids["run_id"]).get("due_at"))
     call("deleteAgentSession")
-    app.finished(call("rerun")["run_id"])
+    ids["run_id"] = app.finished(call("rerun")["run_id"])["run_id"]
+    eventually(lambda: not app.record(ids["run_id"]).get("due_at"))
+    call("createErasure", {"run_id": ids["run_id"], "dry_run": True})
+    call("deleteRun")
     ids["run_id"] = call("createCall", {"agent": "phone"})["run_id"]
     call("cancelRun")
 

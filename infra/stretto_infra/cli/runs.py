@@ -10,6 +10,7 @@ from stretto.base.errors import StrettoError
 from stretto_infra.api_client import ApiClient
 from stretto_infra.cli.api_target import talks_to_api
 from stretto_infra.cli.common import limit_option, print_json, print_result, print_rows, print_value, say
+from stretto_infra.cli.erase import erase
 from stretto_infra.cli.run_filters import find_runs, run_filters
 from stretto_infra.cli.watching.progress import Progress, summarise
 from stretto_infra.cli.watching.watch import StepWatch, run_path
@@ -19,7 +20,10 @@ _SLOWEST_POLL_SECONDS = 3
 
 @click.group()
 def runs() -> None:
-    """Find, watch, cancel and rerun runs."""
+    """Find, watch, cancel, rerun and erase runs."""
+
+
+runs.add_command(erase)
 
 
 @runs.command("list")

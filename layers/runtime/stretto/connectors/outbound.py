@@ -46,7 +46,7 @@ def attempt(record: dict[str, Any]) -> bool:
             return True
         except Exception as error:
             logger.warning(f"A delivery failed: {describe(error)}")
-            health.note_error(message["connector"], error)
+            health.note_error(message["connector"], error, message.get("run_id"))
             pause = outbox.RETRY_SECONDS[number - 1] if number < outbox.ATTEMPTS else 0
     aws.client("sqs").change_message_visibility(
         QueueUrl=Resource.OUTBOUND_QUEUE.id, ReceiptHandle=record["receiptHandle"], VisibilityTimeout=pause

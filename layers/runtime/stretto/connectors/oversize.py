@@ -12,5 +12,5 @@ def with_link(delivery: Delivery, receiver: str) -> dict[str, Any]:
     if delivery.is_action:
         # Its reader expects the project's own fields, and could not fetch them once a link had expired.
         raise Refused(f"The action's payload is too large for the {receiver}")
-    link = blobs.link(jsontext.dumps(delivery.result["output"]).encode())
+    link = blobs.link(jsontext.dumps(delivery.result["output"]).encode(), delivery.result.get("run_id"))
     return delivery.result | {"output": None, "links": {"output": link}}

@@ -41,7 +41,8 @@ def fit(body: dict[str, Any], large_fields: Iterable[str]) -> dict[str, Any]:
     sizes = {name: len(json.dumps(text)) for name, text in texts.items()}
     while sum(sizes.values()) > MAX_RESPONSE_BYTES:
         name = max(sizes, key=sizes.__getitem__)
-        body = {**body, name: None, "links": {**body.get("links", {}), name: blobs.link(texts[name].encode())}}
+        link = blobs.link(texts[name].encode(), body.get("run_id"))
+        body = {**body, name: None, "links": {**body.get("links", {}), name: link}}
         del sizes[name]
     return body
 

@@ -140,6 +140,10 @@ def _start(connection: Connection, connector: WebSocket, frame_id: str | int, pa
     )
     try:
         intake.submit_once(new)
+    except intake.Erased:
+        # No relay would ever finish it.
+        dynamo.apply(RUNS.delete(answer.key))
+        raise
     except Conflict:
         raise Conflict("This id was used for a different message. Use a new id for each message.") from None
     logger.info("Run accepted", extra={"run_id": run_id, "agent_name": agent})

@@ -154,7 +154,7 @@ class _Pass:
         data, usage = jsontext.dumps(text).encode(), token_usage(run.input_tokens, run.output_tokens)
         if len(data) <= _MAX_RESPONSE_BYTES:
             return {name: text, "token_usage": usage}
-        return {name: None, "links": {name: blobs.link(data)}, "token_usage": usage}
+        return {name: None, "links": {name: blobs.link(data, run.run_id)}, "token_usage": usage}
 
 
 def _waits(journal: Journal) -> bool:
