@@ -100,7 +100,7 @@ class Console:
         return step
 
     def look(self, name):
-        """Checks that the page fits a phone. With SCREENSHOTS set to a folder, also saves pictures there."""
+        """Checks that the page fits a phone. With SCREENSHOTS set to a folder, also saves pictures and runs axe."""
         for size, scheme in ((NARROW, "dark"), (WIDE, "light")):
             self.page.set_viewport_size(size)
             eventually(lambda width=size["width"]: self.page.evaluate("innerWidth") == width)
@@ -108,6 +108,7 @@ class Console:
             if folder := os.environ.get("SCREENSHOTS"):
                 self.page.emulate_media(color_scheme=scheme)
                 self.page.screenshot(path=Path(folder, f"{name}-{size['width']}.png"), full_page=True)
+                self.check_access(name)
 
     def check_access(self, name):
         """Checks that axe finds no serious or critical problem, in light and in dark."""

@@ -80,7 +80,7 @@ def test_an_approver_signs_in_decides_a_refund_is_named_in_the_audit_log_and_can
     page.locator("td[data-label=Target] a").click()
     expect(console.card("A-17")).to_contain_text("By dana@example.com")
     console.follow(run_id[:8])
-    expect(page.locator(".page > .facts")).to_contain_text(re.compile("Labelscustomer dora.*Release"))
+    expect(page.locator(".page > .facts")).to_contain_text(re.compile("Labelscustomer: dora.*Release"))
     console.press("Erase")
     console.look("erase")
     console.press("Erase run", page.get_by_role("dialog"))

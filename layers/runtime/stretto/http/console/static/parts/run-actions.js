@@ -11,8 +11,8 @@ const RERUN_WARNING =
   "charged or changed may happen a second time.";
 const CANCEL_WARNING = "No further step starts, and the runs that it waits for are cancelled too. Nothing is undone.";
 const ERASE_WARNING =
-  "Its input, output, timeline, logs and approvals are deleted, and cannot be brought back. What its tools wrote " +
-  "stays, and so do backups and its share of the usage.";
+  "Its input, output, timeline, logs and approvals are deleted for good, with those of its child runs. What its " +
+  "tools wrote stays, and so do backups and its share of the usage.";
 
 // `current` gives the run as it was last read.
 export function runActions(current) {

@@ -52,7 +52,7 @@ function waitOf({ waiting_for, session_id, session_thread_id }) {
 
 // Each leads to the other runs that have it. A redacted label has no value.
 function label([name, value]) {
-  const text = [h("span.note", null, `${name} `), h("bdi", null, value === null ? "(redacted)" : undisguised(value))];
+  const text = [`${name}: `, h("bdi", null, value === null ? "(redacted)" : undisguised(value))];
   return value === null ? h("span", null, text) : link(withQuery("runs", { [`label.${name}`]: value }), text);
 }
 

@@ -1,5 +1,6 @@
 // A run's steps against time. A child run opens into its own timeline.
 
+import { may } from "../lib/access.js";
 import { h } from "../lib/dom.js";
 import { NONE, between, clock, cost, count, duration, shortId, toolName, words } from "../lib/format.js";
 import { glimpse, labelled, parsedIfJson, tooLarge } from "./values.js";
@@ -96,6 +97,7 @@ function details(span, input) {
       "Next attempt": retry_at && clock(retry_at),
       ...Object.fromEntries(pairs),
       Cost: cost_usd !== undefined && cost(cost_usd),
+      Decision: approval_id && span.output && may("approvals:read") && link(`approvals/${approval_id}`, "Who decided"),
     }),
     labelled("Error", span.error),
     input,
