@@ -31,7 +31,9 @@ def fill(app, provider):
     settings = {"stretto.yaml": SETTINGS["stretto.yaml"] + TEAM}
     app.deploy(SHOP, settings, CALLER, tool_agent("open", "t.call"), desk, llm_agent("paused"), llm_agent("talker"))
     provider.script(embeddings)
-    call(app, ("db_insert", {"collection": "toured", "documents": [{"note": "Paid"}]}), store("Be kind", "faq", "toured"))
+    call(
+        app, ("db_insert", {"collection": "toured", "documents": [{"note": "Paid"}]}), store("Be kind", "faq", "toured")
+    )
     refund = calls(("refund", {"order": "A-17"}))
     provider.script(refund, says("Refunded"), says("Hello there"), refund)
     held, ended = app.start("paused"), app.start("desk", {"customer": "dora"})
