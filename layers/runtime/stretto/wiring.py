@@ -31,7 +31,7 @@ def _has_socket(run: Any) -> bool:
 
 def _may_owe_notice(run: Any) -> bool:
     # A command that ends runs has no manifest.
-    return bool(run.spent and find_spec(arrival.MANIFEST_FOLDER) and arrival.setting("budgets"))
+    return bool(run.started_at and find_spec(arrival.MANIFEST_FOLDER) and arrival.setting("budgets"))
 
 
 def _has_approval_links(_: Any) -> bool:
