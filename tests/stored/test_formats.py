@@ -48,6 +48,16 @@ def test_the_api_answers_as_it_did(restored):
         assert holds(app.api("GET", path).json(), expected), path
 
 
+def test_its_runs_are_found_by_time_and_by_what_their_journals_say(restored):
+    app, _, _ = restored
+    runs = [app.get(run["run_id"]) for run in app.runs()]
+
+    assert app.runs(created_after="2020-01-01") == app.runs(where="context.run_id == run_id") == app.runs() != []
+    for wanted in (True, False):
+        found = {run["run_id"] for run in app.runs(has_errors=wanted)}
+        assert found == {run["run_id"] for run in runs if run["has_errors"] is wanted}
+
+
 def test_a_chats_thread_replays_and_its_ids_resume_as_they_did(restored):
     app, _, sample = restored
     for visitor, events in sample.get("threads", {}).items():
