@@ -110,4 +110,5 @@ def every_connector(agent, voice_agent=None, **deploy):
                 f"bridge: {deploy['vpc']['bridges'][0]}\n" if "vpc" in deploy and type in ("kafka", "postgres") else ""
             )
             files[name] = text
-    return files
+    link, signed = {"name": agent, "outbound": {"usage": "approvals"}}, CONFIGS["slack", "inbound"][1]
+    return files | connector("approvals", "slack", "outbound", [link], channel="C0123456789", **signed)

@@ -24,8 +24,8 @@ def create_dashboard(
 
     alarms = [child for child in stack.node.find_all() if isinstance(child, cloudwatch.Alarm)]
     busiest = {name: functions[name] for name in ("worker", "model", "sandbox")}
-    # A failure of `variables` shows as one of its caller.
-    watched = {name: function for name, function in functions.items() if name != "variables"}
+    # A failure of `variables` shows as one of its caller, and one of `decide` as a request's server error.
+    watched = {name: function for name, function in functions.items() if name not in ("variables", "decide")}
     ends = [own_metric(stack, f"Runs{status}") for status in ("Completed", "Failed", "Cancelled")]
     executions = [machine.metric_started(), machine.metric_failed(), machine.metric_throttled()]
     rows: list[list[cloudwatch.IWidget]] = [
