@@ -121,8 +121,6 @@ class _Worker:
             dispatch.fill_slots(run.agent_name)
             return NextStep("park", LONGEST_WAIT_SECONDS, run.signals)
         self._claim()
-        for hook in START_HOOKS.matching(variables := project_variables()):
-            hook(self.journal, variables)
         try:
             self._work()
         except Pause as pause:
@@ -200,6 +198,8 @@ class _Worker:
     def _work(self) -> None:
         if self.state.outcome:
             self._save_conversation()
+        for hook in START_HOOKS.matching(variables := project_variables()):
+            hook(self.journal, variables)
         try:
             agent = loading.load_agent(self.kind)
         except RunFailed as error:
