@@ -63,11 +63,14 @@ def stream_run_events(request: Request, run_id: str) -> Streamed:
     return Streamed(200, sse.HEADERS, sse.frames(stream, follower.position))
 
 
+ROUTES = (*routes, *run_routes, *openai.routes)
+
+
 def serve(raw_event: dict[str, Any], context: LambdaContext) -> Any:
     event = APIGatewayProxyEvent(raw_event)
     try:
         principal = auth.authenticate(event)
-        for route in (*routes, *run_routes, *openai.routes):
+        for route in ROUTES:
             # The gateway's resources say `{session}` for `{session_id}`.
             if (route.method, route.path.replace("_id}", "}")) == (event.http_method, event.resource):
                 ids = (event.path_parameters[name] for name in re.findall(r"\{(\w+)\}", event.resource))
