@@ -16,7 +16,13 @@ from stretto.connectors import health
 from stretto.http.routes import sessions, streams
 from stretto.runs import records
 
-GATED = {"tools": ["shop.echo"]}
+TOOLS = """
+    def echo(payload):
+        return payload
+
+    def pay(cents: int):
+        "Pay a refund."
+"""
 TRACEPARENT = f"00-{'1' * 32}-{'2' * 16}-01"
 
 
@@ -25,12 +31,15 @@ def deployed(stack, tmp_path_factory):
     with App(stack, tmp_path_factory.mktemp("reach")) as app:
         app.deploy(
             {
-                "tools/shop.py": 'def echo(payload: str):\n    "Repeat."\n    return payload',
+                "tools/shop.py": TOOLS,
                 ".env": "OPENAI_API_KEY=unused",
             },
-            *(tool_agent(name, "shop.echo", approval=GATED) for name in ("refunds", "payroll")),
+            *(
+                tool_agent(name, "shop.echo", approval={"tools": ["shop.echo"]}, max_concurrent_runs=2)
+                for name in ("refunds", "payroll")
+            ),
             llm_agent("helper"),
-            llm_agent("clerk", tools=["shop.echo"], approval=GATED),
+            llm_agent("clerk", tools=["shop.pay"], approval={"tools": ["shop.pay"]}),
             llm_agent("lead", callable_agents=["clerk"]),
             llm_agent("phone", model="openai/gpt-realtime", voice_config={"voice": "marin"}),
             connector("own", "webhook", agents=["refunds"]),
@@ -38,8 +47,10 @@ def deployed(stack, tmp_path_factory):
         )
 
 
-def start(holder, agent, payload="Hello", headers=(), **fields):
-    return holder.ok("POST", "/v1/runs", {"agent": agent, "payload": payload, **fields}, **dict(headers))["run_id"]
+def start(holder, agent, text="Hello", headers=(), **fields):
+    return holder.ok("POST", "/v1/runs", {"agent": agent, "payload": {"message": text}, **fields}, **dict(headers))[
+        "run_id"
+    ]
 
 
 def assert_hidden(holder, identifier, *requests):
@@ -66,9 +77,9 @@ def test_a_caller_reaches_no_other_callers_run_or_history(app, provider):
     assert TRACEPARENT in str(app.record(run_id))
 
     # The stage's key has the ids that it was released with.
-    body, headers = {"agent": "refunds", "thread": "t"}, {"x-api-key": app.stack.api_key} | repeated
-    run = app.http.post("/v1/runs", json=body, headers=headers).json()
-    released = records.derived_id("api", "/v1/runs", "order-7"), records.derived_id("thread", "refunds", "t")
+    body, headers = {"agent": "helper", "payload": "Hello", "thread": "t"}, {"x-api-key": app.stack.api_key} | repeated
+    run = app.finished(app.http.post("/v1/runs", json=body, headers=headers).json()["run_id"])
+    released = records.derived_id("api", "/v1/runs", "order-7"), records.derived_id("thread", "helper", "t")
     assert (run["run_id"], run["session_id"]) == released
 
 
@@ -101,7 +112,8 @@ def test_limited_keys_decide_cancel_and_rerun_only_for_their_agents_and_are_logg
     reads = [("GET", "/v1/runs/{}"), ("GET", "/v1/runs/{}/events")]
     assert_hidden(operator, foreign, *reads, ("POST", "/v1/runs/{}/cancel"), ("POST", "/v1/runs/{}/rerun"))
 
-    assert approver.ok("POST", path := f"/v1/approvals/{approvals[own[0]]}", approve)["decided_by"] == approver.name
+    path = f"/v1/approvals/{approvals[own[0]]}"
+    assert approver.ok("POST", path, approve)["decided_by"] == approver.name
     assert approver.status("POST", path, approve) == operator.status("POST", f"/v1/runs/{own[1]}/rerun") == 409
     for _ in range(2):
         operator.ok("POST", f"/v1/runs/{own[1]}/cancel")
@@ -171,7 +183,7 @@ def test_confirming_in_a_session_names_the_key_and_takes_reach_of_the_agent_that
     def model(seen):
         if last(seen)["content"] == "Delegate":
             return calls(("send_to_agent", {"agent": "clerk", "message": "Pay"}))
-        return calls(("echo", {"payload": "80"})) if "Pay" in str(last(seen)["content"]) else says("Fine")
+        return calls(("pay", {"cents": 80})) if "Pay" in str(last(seen)["content"]) else says("Fine")
 
     provider.script(model)
     operator, limited = Holder(app, "operator"), Holder(app, "operator", "lead")
