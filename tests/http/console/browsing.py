@@ -121,7 +121,7 @@ class Console:
             found = self.page.evaluate("async (options) => (await axe.run(options)).violations", options)
             grave = [each for each in found if each["impact"] in ("serious", "critical")]
             said = [(each["id"], node["html"], node["failureSummary"]) for each in grave for node in each["nodes"]]
-            assert said == [], f"{name}, {scheme}"
+            assert said == [], f"{name}, {scheme}: {said}"
 
     def check_conduct(self):
         assert self.faults == []
