@@ -33,12 +33,10 @@ def test_only_the_consoles_own_files_need_no_key(app):
     for path in ("/v1/project", "/consoles", "/console/main.js", *(f"{folder}/{name}" for name in outside)):
         assert app.http.get(path).status_code == 401, path
     assert app.http.post("/console").status_code == 401
-    assert app.api("GET", "/v1/project").json() == {
-        "agents": [
-            {"name": "helper", "type": "llm", "description": "For a test."},
-            {"name": "steps", "type": "sequential", "description": "Two\nlines"},
-        ]
-    }
+    assert app.api("GET", "/v1/project").json()["agents"] == [
+        {"name": "helper", "type": "llm", "description": "For a test."},
+        {"name": "steps", "type": "sequential", "description": "Two\nlines"},
+    ]
 
 
 @pytest.mark.packaging

@@ -9,7 +9,7 @@ import { announce, h, redraw, refresh, stateful } from "../lib/dom.js";
 import { shortId, words } from "../lib/format.js";
 import { Refusal, button, buttons, field, form } from "./forms.js";
 import { tooLarge, undisguised, value } from "./values.js";
-import { alert, badge, link, time } from "./widgets.js";
+import { alert, badge, link, prose, time } from "./widgets.js";
 
 const MAX_CHARS = 16_384;
 // A click this soon after a card has arrived was meant for what was there before.
@@ -63,7 +63,7 @@ export function approvalCard({ approval, request, isLate }) {
         null,
         h("div.title", null, title, badge(now.status)),
         origin(approval, request.asker, state.wasPending),
-        approval.message && h("p.prose", null, approval.message),
+        approval.message && prose(approval.message),
         links
           ? tooLarge(links.params, () => note({ opened: true }))
           : showsParams && value("Arguments", params, { whole: state.hasForm }),
@@ -93,7 +93,7 @@ function origin(approval, asker, wasPending) {
       wasPending && expires_at && h("span.while-open", null, "Expires ", time(expires_at)),
     ),
     session_key && h("p", null, h("span.note", null, "For "), h("bdi", null, undisguised(session_key))),
-    input_preview && h("p.note.preview", null, "The run began with: ", h("bdi", null, undisguised(input_preview))),
+    input_preview && h("p.note", null, "The run began with: ", h("bdi", null, undisguised(input_preview))),
   ];
 }
 
@@ -123,6 +123,6 @@ function outcome({ status, reason, decided_at, decided_by, lost }) {
     lost && alert(`Your answer was not used: this was already ${status}.`),
     h("p", null, h("strong", null, words(status)), decided_at && h("span.note", null, " ", time(decided_at))),
     decided_by && h("p", null, h("span.note", null, "By "), h("bdi", null, undisguised(decided_by))),
-    reason && h("p.prose", null, reason),
+    reason && prose(reason),
   );
 }

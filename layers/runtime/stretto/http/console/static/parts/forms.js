@@ -44,7 +44,7 @@ export function form(key, submit, ...children) {
       "form",
       { onsubmit, oninput, "aria-busy": String(Boolean(state.busy)) },
       children,
-      h("div.problem", null, state.error && alert(state.error.message)),
+      h("div.problem", { tabindex: Boolean(state.error) && 0 }, state.error && alert(state.error.message)),
     );
   });
 }

@@ -5,7 +5,7 @@ import { withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { cost, count, runTime, shortId } from "../lib/format.js";
 import { undisguised } from "./values.js";
-import { facts, link, notice, time } from "./widgets.js";
+import { facts, link, notice, prose, time } from "./widgets.js";
 
 const TRUNCATED = "The answer is cut off: the model reached its limit of tokens.";
 const WAITS = {
@@ -27,7 +27,7 @@ const BEFORE_RUN = { child: ", ", budget: ", for its child " };
 const runLink = (id) => id && link(`runs/${id}`, shortId(id));
 
 export const standing = (run) => [
-  run.error && notice(run.status === "failed" ? "bad" : "plain", h("p.prose", null, run.error)),
+  run.error && notice(run.status === "failed" ? "bad" : "plain", prose(run.error)),
   run.truncated && notice("waiting", TRUNCATED),
   // It stays between two waits, so that the page does not jump at each step.
   !run.ended_at && notice(["person", "budget"].includes(run.waiting_for?.type) ? "waiting" : "plain", waitOf(run)),

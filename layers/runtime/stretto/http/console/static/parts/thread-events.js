@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { clock } from "../lib/format.js";
 import { content, glimpse, value } from "./values.js";
-import { badge, fold, notice } from "./widgets.js";
+import { badge, fold, notice, prose } from "./widgets.js";
 
 // `nameOf` takes a thread's id.
 export function conversation(log, nameOf) {
@@ -34,7 +34,7 @@ export function conversation(log, nameOf) {
       case "agent.thread_context_compacted":
         return aside("Earlier messages were summarised");
       case "session.error":
-        return h("li", { key }, notice("bad", h("p.prose", null, event.error.message)));
+        return h("li", { key }, notice("bad", prose(event.error.message)));
       default:
         return null;
     }

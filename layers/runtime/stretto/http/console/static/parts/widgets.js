@@ -24,6 +24,9 @@ export const loading = () => h("p.empty.loading", { role: "status" }, "Loadingâ€
 export const empty = (title, ...text) => h("div.empty", null, h("h2", null, title), h("p", null, ...text));
 export const card = (title, ...body) => h("section.card", { "aria-label": title }, h("h2", null, title), ...body);
 
+// A long text scrolls, which a keyboard can do only if it takes the focus.
+export const prose = (text) => h("p.prose", { tabindex: (text.length > 200 || text.includes("\n")) && 0 }, text);
+
 export const brand = () => [
   h("img", { src: new URL("../icon.svg", import.meta.url).href, alt: "" }),
   h("span", null, "Stretto"),
