@@ -7,6 +7,7 @@ import yaml
 from playwright.sync_api import expect
 from tests.http.console.browsing import Console
 from tests.http.identity_provider import identity_provider
+from tests.support.app import eventually
 from tests.support.projects import tool_agent
 
 pytestmark = pytest.mark.slow
@@ -77,10 +78,12 @@ def test_an_approver_signs_in_decides_a_refund_is_named_in_the_audit_log_and_can
     expect(page).to_have_url(re.compile("actor=dana"))
     actions = page.locator("td[data-label=Action]")
     expect(actions).to_have_text(["person.sign_out", "approval.approve", "person.sign_in"])
+    console.look("audit")
     page.locator("td[data-label=Target] a").click()
     expect(console.card("A-17")).to_contain_text("By dana@example.com")
     console.follow(run_id[:8])
     expect(page.locator(".page > .facts")).to_contain_text(re.compile("Labelscustomer: dora.*Release"))
+    eventually(lambda: not app.record(run_id).get("due_at"))
     console.press("Erase")
     console.look("erase")
     console.press("Erase run", page.get_by_role("dialog"))
@@ -118,6 +121,7 @@ def test_a_key_is_shown_once_opens_what_its_role_allows_and_is_revoked(console, 
     console.press("Revoke shop")
     console.press("Revoke key")
     expect(page.get_by_role("row", name="shop")).to_contain_text("Revoked")
+    console.look("keys")
     other.refresh()
     expect(other.page.get_by_role("alert")).to_have_text("The API no longer accepts your key.")
 
