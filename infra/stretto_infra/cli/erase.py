@@ -75,8 +75,11 @@ def erase(
             if not sys.stdin.isatty():
                 raise click.UsageError("There is no terminal on which to confirm. Pass --yes.")
             click.confirm("Erase for good?", abort=True, err=True)
-        outcome = _carry_out(api, request)
-        outcome.show(is_plan=False)
+        try:
+            _carry_out(api, request, outcome := _Outcome())
+        finally:
+            # Even after an error, since a repeat would not find what is related to the runs that are gone.
+            outcome.show(is_plan=False)
     if as_json:
         ids = {kind: sorted(ids) for kind, ids in outcome.ids.items()}
         print_json(ids | {"left": outcome.left, "related": outcome.related, "dry_run": dry_run})
@@ -94,9 +97,9 @@ def _target(run_id: str | None, labels: tuple[str, ...]) -> dict[str, Any]:
     return {"label": name, "value": value}
 
 
-def _carry_out(api: ApiClient, request: dict[str, Any]) -> _Outcome:
+def _carry_out(api: ApiClient, request: dict[str, Any], outcome: _Outcome) -> None:
     """Repeat passes while they get further, since erasing or cancelling one run can free another."""
-    outcome, give_up = _Outcome(), time.monotonic() + _PATIENCE_SECONDS
+    give_up = time.monotonic() + _PATIENCE_SECONDS
     while True:
         before = len(outcome.erased)
         outcome.add_pass(api, request)
@@ -105,4 +108,4 @@ def _carry_out(api: ApiClient, request: dict[str, Any]) -> _Outcome:
         elif any(row["is_ending"] for row in outcome.left) and time.monotonic() < give_up:
             time.sleep(2)
         else:
-            return outcome
+            return

@@ -28,7 +28,9 @@ class _Others(NamedTuple):
 def remove(job: Job, session_id: str, run_ids: set[str], opened: SessionOpened | None = None) -> None:
     """`opened` is how a single run found the conversation. Raises Conflict while another run is in it."""
     head = Head.read(session_id)
-    if not (head.position or head.holder) or session_id in job.conversations or not (job.label or opened):
+    if not (head.position or head.holder) or session_id in job.conversations:
+        return
+    if not (job.label or opened or run_ids & conversation.authors(session_id)):
         return
     _require_idle(job, head)
     # A summary that the run was given cannot hold its text.
