@@ -4,6 +4,10 @@ import json
 
 import pytest
 from tests.cli.terminal import reaching
+from tests.connectors.approvals.conftest import desk  # noqa: F401
+from tests.connectors.bots import slack  # noqa: F401
+from tests.connectors.conftest import connect, receiver  # noqa: F401
+from tests.connectors.email.conftest import smtp  # noqa: F401
 from tests.features.erasure import shop
 from tests.features.erasure.shop import erase, name, released, run, stored, traces_of
 from tests.support.app import eventually
@@ -118,3 +122,20 @@ def test_chats_sessions_cookies_and_what_was_set_aside_leave_no_trace(app, provi
     after = stored(app)
     assert traces_of(after, dora, secret) == []
     assert [place for place in after if session.id in place or turn["session_id"] in place] == [f"run#{session.id} run"]
+
+
+@pytest.mark.soak
+def test_an_approval_that_went_to_slack_mail_and_a_webhook_leaves_no_trace(app, desk, connect):  # noqa: F811
+    dora = name()
+    connect(*desk.files(), {"stretto.yaml": shop.LABELS + BUDGETS})
+    approval = desk.ask("flow", {"customer": dora})
+    (event,) = desk.events(approval)
+    assert len([place for place in stored(app) if place.startswith(f"approval#{approval['id']}")]) > 3
+
+    eventually(lambda: not erase(app, label="customer", value=dora, cancel=True)["left"])
+
+    desk.outbox.settle()
+    after = stored(app)
+    assert traces_of(after, dora, f"approval#{approval['id']}") == []
+    assert desk.call_back(event, decision="approve").status_code in (401, 404)
+    assert app.marks() == []

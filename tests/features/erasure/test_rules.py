@@ -161,7 +161,7 @@ def test_queues_buckets_schedules_and_mcp_acknowledge_an_erased_runs_event(app, 
 
     deliver()
     assert app.api("GET", "/v1/connectors/store/set-aside").json()["data"]
-    runs = [run["run_id"] for run in app.runs() if run["connector_id"] in ("kept", "store", "digest", "tools")]
+    runs = [run["run_id"] for run in app.runs(agent="first")]
     for run_id in runs:
         released(app, run_id)
         assert delete(app, run_id).is_success

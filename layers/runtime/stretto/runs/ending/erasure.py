@@ -42,7 +42,10 @@ def erase(run: Run, *, on_request: bool = False, deadline: float = math.inf) -> 
             label_links.add(run)
         # Once part of the journal is gone, the rest can no longer be read.
         for approval_id in Journal(run).state.approvals:
-            _delete_with_objects(RUNS.query("pk = :pk", pk=approvals.key(approval_id)["pk"]), kept, math.inf)
+            # The approval first, since a connector can add items beside it for as long as it exists.
+            key = approvals.key(approval_id)
+            _delete_with_objects([RUNS.get(key) or key], kept, math.inf)
+            RUNS.delete_now(RUNS.query("pk = :pk", pk=key["pk"]))
         dynamo.apply_if_possible(run.update({"erasing": True}))
     record = records.key(run.run_id)
     items = (item for item in RUNS.query("pk = :pk", pk=record["pk"]) if item["sk"] != record["sk"])
