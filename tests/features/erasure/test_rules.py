@@ -8,6 +8,8 @@ from tests.cli.terminal import on_terminal, reaching
 from tests.connectors.conftest import connect  # noqa: F401
 from tests.connectors.helpers import connector, queue_url
 from tests.connectors.test_events import ingest
+from tests.connectors.websocket.client import items
+from tests.connectors.websocket.conftest import sockets  # noqa: F401
 from tests.features.erasure import shop
 from tests.features.erasure.shop import erase, exists, name, released, run, stored, traces_of
 from tests.support.app import App, eventually
@@ -18,6 +20,7 @@ from tests.support.faults import Injector, failing
 from stretto.cloud import dynamo
 from stretto.connectors.kind import Queue
 from stretto.runs import labels
+from stretto.runs.conversations.conversation import Head
 
 SETTINGS = {"stretto.yaml": shop.LABELS}
 
@@ -96,6 +99,8 @@ def test_a_conversation_loses_only_the_erased_runs_and_waits_for_one_that_uses_i
 
     app.decide(approval, "approve")
     session_id = released(app, busy)["session_id"]
+    with app.stack.operated():
+        dynamo.apply(Head.read(session_id).update({"stored_summary": json.dumps(f"Somebody said {slip}")}))
     assert delete(app, slipped).is_success
     answer = erase(app, label="customer", value=dora)
     assert (answer["conversations"], ids(answer["related"])) == ([], [session_id])
@@ -246,3 +251,20 @@ def test_a_request_stops_at_its_time_or_count_and_the_next_goes_on(app):
         stretto("runs", "erase", "--label", f"late={dora}", "--yes", *options, environment=environment).returncode == 0
     )
     assert traces_of(stored(app), dora, partition) == []
+
+
+@pytest.mark.soak
+def test_a_sockets_message_is_refused_once_its_run_is_erased(app, sockets, provider):  # noqa: F811
+    secret = name()
+    sockets.deploy()
+    provider.script(shop.parrot)
+    client = sockets.greeted()
+    run_id = client.ask(secret, id="m1")[-1]["run_id"]
+    released(app, run_id)
+    eventually(lambda: not app.stack.functions["relay"].busy and items(app, f"answer#{run_id}")[0].get("is_done"))
+    assert delete(app, run_id).is_success
+
+    refusal = client.ask(secret, id="m1")[-1]
+
+    assert (refusal["code"], "erased" in refusal["error"]) == ("id_reused", True)
+    assert (items(app, f"answer#{run_id}"), traces_of(stored(app), secret), len(provider.requests)) == ([], [], 1)
