@@ -8,6 +8,7 @@ from tests.support import faults
 from tests.support.app import App
 from tests.support.projects import llm_agent
 
+from stretto.cloud import dynamo
 from stretto.features.access import credentials, names
 from stretto.runs import audit
 
@@ -52,6 +53,17 @@ def test_a_key_is_shown_once_and_stops_working_in_every_function_when_revoked(ap
     assert revoked["revoked_at"]
     assert key not in admin.request("DELETE", f"/v1/keys/{key}").text
     assert logged(app, admin) == [("key.create", created["id"]), ("key.revoke", created["id"])]
+
+
+def test_a_key_as_it_was_first_stored_keeps_working(app):
+    id = "key_" + "0" * 24
+    item = {"pk": "access#keys", "sk": id, "id": id, "name": "old", "role": "viewer", "agents": '["helper"]'}
+    item |= {"created_at": 1, "created_by": "admin"}
+    item["token_hash"] = "e4f1f4b4afbb78bd5da0471e7bae8a03eaac3578107daa20ea11ca092cd033fd"
+    with app.stack.operated():
+        dynamo.apply(dynamo.RUNS.put(item))
+
+    assert me(app, f"stretto_{id}_{'f' * 64}").json()["agents"] == ["helper"]
 
 
 def test_of_requests_for_one_name_exactly_one_gets_a_key(app):

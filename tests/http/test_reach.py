@@ -14,6 +14,7 @@ from tests.support.sdk import INTERRUPT, Sdk, allow, last, message, of_type
 
 from stretto.connectors import health
 from stretto.http.routes import sessions, streams
+from stretto.project.schema.arrival import PROBE
 from stretto.runs import records
 
 TOOLS = """
@@ -74,6 +75,7 @@ def test_a_caller_reaches_no_other_callers_run_or_history(app, provider):
     assert first.ok("GET", f"/v1/runs/{run_id}")["output"] == "Fine"
     assert_hidden(second, run_id, ("GET", "/v1/runs/{}"), ("GET", "/v1/runs/{}/events"))
     assert second.listed("/v1/runs", "run_id") == [other]
+    assert first.status("POST", "/v1/runs", {"agent": PROBE}) == 403
     assert TRACEPARENT in str(app.record(run_id))
 
     # The stage's key has the ids that it was released with.

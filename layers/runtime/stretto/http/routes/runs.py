@@ -10,6 +10,7 @@ from stretto.base.errors import Conflict, NotFound
 from stretto.cloud import aws_errors, dynamo
 from stretto.features.voice import dialing
 from stretto.http import payloads, responses
+from stretto.http.auth import Forbidden
 from stretto.http.inputs import Input
 from stretto.http.routes.run_objects import Run
 from stretto.http.routing import IDEMPOTENT, Json, Request, Routes, Shape
@@ -111,12 +112,14 @@ def rerun(request: Request, run_id: str) -> Json:
 
 def start(request: Request, agent: str, payload: Any, **details: Any) -> records.Run:
     request.principal.require_agent(agent)
+    if agent == arrival.PROBE and request.principal.role != "admin":
+        raise Forbidden("Only an admin can start the probe of `stretto doctor`")
     manifest.agent(agent)
     if key := request.idempotency_key:
         details["run_id"] = records.derived_id("api", request.event.path, key)
         details["request_hash"] = payloads.request_hash(key, [agent, payload])
     new = store(agent, payload, **details, **_origin(request))
-    if new.run.rerun_of and not (key and records.find(new.run.run_id)):
+    if new.run.rerun_of and not (key and intake.earlier(new.run)):
         audit.record(request.principal.name, "run.rerun", new.run.rerun_of)
     return intake.submit_once(new) if key else intake.submit(new)
 
