@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from stretto_infra.local.stack import LocalStack
-from tests.bench import contenders, costs, streaming
+from tests.bench import contenders, costs, scale, streaming
 from tests.bench.workload import ModelServer
 from tests.support.app import App, bare_environment
 from tests.support.provider import Provider
@@ -108,8 +108,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--streaming", action="store_true", help="Measure only streaming.")
+    parser.add_argument("--scale", action="store_true", help="Count only the items that search and usage read.")
     options = parser.parse_args()
     print("| Figure | Measured | At most | |\n|---|---|---|---|")
+    if not options.streaming:
+        with app_with(ModelServer()) as app:
+            show(scale.figures(app))
+    if options.scale:
+        return
     with app_with(provider := Provider()) as app:
         show(streaming.figures(app, provider, options.rounds))
     if options.streaming:

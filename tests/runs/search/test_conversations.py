@@ -36,7 +36,7 @@ def test_conversations_are_found_by_key_and_by_label_once_each(app, provider):
 def test_a_chats_runs_and_threads_are_found_by_their_user(app, provider):
     provider.script(lambda _: says("Fine"))
     app.rate_windows_end_at(0)
-    User(app).send("Hello")
+    User(app).say("Hello")
 
     (run,) = rows(app, agent="helper")
     user = run["labels"]["user"]

@@ -40,6 +40,10 @@ def newest(runs):
     return [run.run_id for run in sorted(runs, key=lambda run: (run.created_at, run.run_id), reverse=True)]
 
 
+def searched(app, key, **query):
+    return sum(page["searched"] for page in pages(app, key, **query))
+
+
 def command(app, *options):
     return stretto("runs", "list", "--url", app.stack.url, *options, STRETTO_API_KEY=app.stack.api_key)
 
@@ -125,12 +129,12 @@ def test_limited_keys_neither_see_nor_count_other_runs(app):
 
     assert ids(app, caller["key"]) == ids(app, caller["key"], label_customer="dora", limit=1) == [own]
     for query in ({"release": "aaaa"}, {"label_customer": "dora", "where": "false"}):
-        assert [ask(app, key["key"], **query).json()["searched"] for key in (caller, other)] == [1, 0]
+        assert [searched(app, key["key"], **query) for key in (caller, other)] == [1, 0]
     assert ask(app, caller["key"], label_retired="yes").status_code == 400
     assert ids(app, viewer, limit=5, **IN_MARCH) == ids(app, viewer, label_retired="yes", limit=5) == newest(echoes)
     assert ids(app, viewer, status="failed", limit=1, **IN_MARCH) == newest(echoes[::3])
     assert ids(app, viewer, agent="helper") == []
-    assert ask(app, viewer, status="failed", where="false", **IN_MARCH).json()["searched"] == 4
+    assert searched(app, viewer, status="failed", where="false", **IN_MARCH) == 4
     assert [agent["name"] for agent in ask(app, viewer, "/v1/project").json()["agents"]] == ["desk", "echo"]
 
 

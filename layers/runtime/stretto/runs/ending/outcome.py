@@ -33,7 +33,8 @@ def note_end_failed(journal: Journal, error: str) -> None:
     """End a run with no call but the journal's own write. Its output, if it has one, is not copied."""
     journal.note(outcome := events.Concluded(status="failed", error=error[: records.MAX_ERROR_CHARS]))
     state = journal.state
-    _note_ended(journal, status="failed", error=outcome.error, loose_ends=_loose_ends(state, outcome), **state.totals)
+    found = {**state.totals, **({"has_errors": True} if findings.has_errors(state) else {})}
+    _note_ended(journal, status="failed", error=outcome.error, loose_ends=_loose_ends(state, outcome), **found)
 
 
 def note_end_unstarted(journal: Journal, reason: str, *companions: Write) -> None:
