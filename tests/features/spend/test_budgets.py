@@ -6,8 +6,9 @@ import pytest
 from tests.features.spend.helpers import TOOLS, figures, held, settings, subscribed, sweep, usage, working
 from tests.support import faults
 from tests.support.app import eventually, spans
-from tests.support.projects import llm_agent, pipeline, tool_agent
+from tests.support.projects import MODEL, llm_agent, pipeline, tool_agent
 from tests.support.provider import Answer, calls, says
+from tests.support.sdk import last, message
 
 from stretto.cloud import dynamo
 from stretto.cloud.dynamo import RUNS
@@ -169,3 +170,39 @@ def test_a_voice_call_is_priced_and_ends_at_its_limit(app, monkeypatch):
 
     assert ("used up: $2 of $2" in run["error"], run["cost_usd"]) == (True, 4)
     assert sum(item.get("spent", 0) for item in app.table() if item["pk"].startswith("budget#")) == 4 * 10**12
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("fault", ["kill before", "kill after", "lose the answer"])
+def test_a_fault_at_any_transaction_neither_loses_nor_repeats_a_charge_or_a_count(app, provider, fault):
+    app.deploy(settings({"per": "run", "usd": 9}), TOOLS, llm_agent(tools=["t.step"]))
+    provider.script(working)
+    runs = []
+    for occurrence in range(1, 8):
+        point = faults.Point("worker", "TransactWriteItems", occurrence)
+        with faults.Injector(app, point, fault).installed():
+            runs.append(app.run(payload={"customer": f"number {occurrence}", "replies": 2}))
+            eventually(lambda: not app.due_runs())
+
+    assert figures(runs, "output", "cost_usd") == [("Done", 2)] * 7
+    assert figures(usage(app, "label.customer"), "runs", "cost_usd") == [(1, 2)] * 7
+    assert sum(item["spent"] for item in app.table() if item["pk"].startswith("budget#")) == 14 * 10**12
+
+
+@pytest.mark.soak
+def test_a_coordinators_budget_covers_its_threads_and_a_saved_agent_needs_a_price(app, provider):
+    def post(path, **body):
+        return app.api("POST", f"/v1/{path}", json=body).json().get("id")
+
+    app.deploy(settings(), llm_agent())
+    member = post("agents", name="member", model="openai/home-made")
+    lead = post("agents", name="lead", model=MODEL, callable_agents=[member])
+    app.deploy(settings({"per": "run", "usd": 9, "agents": [lead]}), llm_agent())
+    delegating = calls(("send_to_agent", {"agent": "member", "message": "Hi"}))
+    provider.script(lambda seen: delegating if last(seen)["content"] == "Ask" else says("Fine"))
+    session = post("sessions", agent=lead, environment_id=post("environments", name="shop"))
+    post(f"sessions/{session}/events", events=[message("Ask")])
+
+    (turn,) = eventually(lambda: app.runs(agent=member))
+    assert "openai/home-made has no price" in app.finished(turn["run_id"])["error"]
+    assert {seen.body["model"] for seen in provider.requests} == {"gpt-4o-mini"}
