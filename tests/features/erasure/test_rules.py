@@ -121,7 +121,7 @@ def test_a_run_is_counted_before_it_goes_and_the_command_asks_first(app):
         when=lambda: any("ended_at" in item and dora in str(item) for item in app.table()),
     ):
         run_id = app.finished(app.start("in", {"customer": dora}))["run_id"]
-        assert (delete(app, run_id).status_code, exists(app, run_id)) == (503, True)
+        assert (delete(app, run_id).status_code, "erasing" in app.record(run_id)) == (503, False)
 
     for key, exit_code in (("n", 1), ("y", 0)):
         assert exists(app, run_id)
