@@ -92,11 +92,11 @@ def test_old_runs_are_erased_unless_a_parent_needs_them_and_sessions_stay_whole(
 
         clock.advance(3 * DAY)
         eventually(lambda: app.sweep() is not None and not app.runs())
-        assert {item["pk"].partition("#")[0] for item in app.table()} == {"session", "slots"}
+        assert {item["pk"].partition("#")[0] for item in app.table()} == {"session", "slots", "audit", "usage"}
 
         (session,) = app.api("GET", "/v1/agent-sessions").json()["data"]
         path = f"/v1/agent-sessions/{session['session_id']}"
         assert large in app.api("GET", path).text
         assert app.api("DELETE", path).is_success
         assert not app.objects("runs/")
-        assert {item["pk"].partition("#")[0] for item in app.table()} == {"slots"}
+        assert {item["pk"].partition("#")[0] for item in app.table()} == {"slots", "audit", "usage"}
