@@ -198,7 +198,12 @@ def test_files_confirmed_custom_tools_and_deletion(app, sdk, provider):
         system="Keep {run_id} and {{this}}.",
         tools=[WORKSPACE, custom_tool("scan", permission_policy=ASK)],
     )
-    before = app.table(), app.objects()
+
+    def held():
+        """All but the audit log and the counters of usage, which outlive a session."""
+        return [item for item in app.table() if not item["pk"].startswith(("audit", "usage#"))], app.objects()
+
+    before = held()
     session = sdk.session(agent)
 
     asked = sdk.until_idle(session, {"type": "user.message", "content": [{"type": "text", "text": "Look"}, picture]})
@@ -234,7 +239,7 @@ def test_files_confirmed_custom_tools_and_deletion(app, sdk, provider):
     with sdk.sessions.events.stream(session.id) as stream:
         assert sdk.sessions.delete(session.id).type == "session_deleted"
         assert [event.type for event in stream][-1] == "session.deleted"
-    eventually(lambda: (app.table(), app.objects()) == before)
+    eventually(lambda: held() == before)
 
 
 def test_a_failed_child_reports_to_its_coordinator(app, sdk, provider):
