@@ -9,6 +9,7 @@ import yaml
 from tests.support.app import eventually
 from tests.support.projects import MODEL
 from tests.support.provider import calls, says
+from werkzeug import Response
 
 from stretto.cloud.aws import Resource
 from stretto.features.spend import units
@@ -66,6 +67,12 @@ def usage(app, group_by="", **query):
 
 def figures(rows, *names):
     return [tuple(row[name] for name in names) for row in rows]
+
+
+def conflict(_operation):
+    reasons = [{"Code": "None"}, {"Code": "TransactionConflict"}]
+    body = {"__type": "TransactionCanceledException", "Message": "Busy", "CancellationReasons": reasons}
+    return Response(json.dumps(body), 400, content_type="application/json")
 
 
 def held(app, run_id):

@@ -1,9 +1,10 @@
 """Budgets that do not depend on the calendar: for a run, or of no dollars at all."""
 
+import itertools
 import json
 
 import pytest
-from tests.features.spend.helpers import TOOLS, figures, held, settings, subscribed, sweep, usage, working
+from tests.features.spend.helpers import TOOLS, conflict, figures, held, settings, subscribed, sweep, usage, working
 from tests.support import faults
 from tests.support.app import eventually, spans
 from tests.support.projects import MODEL, llm_agent, pipeline, tool_agent
@@ -45,6 +46,7 @@ def test_a_limit_fails_the_whole_tree_and_no_code_can_swallow_it(app, provider):
             {"per": "run", "usd": 2.5, "agents": ["line", "starter", "searcher"], "name": "small"},
             {"per": "day", "usd": 0, "agents": ["judged"]},
             {"per": "month", "usd": 0, "agents": ["guarded"], "action": "hold"},
+            {"per": "run", "usd": 9, "agents": ["watcher"], "action": "alert"},
             prices=SEARCH,
         ),
         TOOLS | searching(provider) | {"guardrails/look.py": GUARD},
@@ -54,6 +56,7 @@ def test_a_limit_fails_the_whole_tree_and_no_code_can_swallow_it(app, provider):
         llm_agent("guarded", guardrails={"input": [{"type": "custom", "name": "look", "mode": "block"}]}),
         pipeline("line", ["helper", "helper"]),
         tool_agent("starter", "t.start"),
+        tool_agent("watcher", "t.start"),
         tool_agent("searcher", "t.search"),
     )
     assert app.run("helper", {"replies": 4})["cost_usd"] == 4
@@ -69,11 +72,16 @@ def test_a_limit_fails_the_whole_tree_and_no_code_can_swallow_it(app, provider):
     unpriced = app.run("starter", {"agent": "local", "payload": "Hi"})["output"]
     assert "openai/home-made has no price" in unpriced["error"]
     assert len(provider.requests) == 10
+    assert app.run("watcher", {"agent": "local", "payload": "Hi"})["output"]["response"] == "Done"
 
     # What code has paid for is stored while the code is still at work.
     run_id = app.start("searcher", {"times": 1, "waits": True})
     eventually(app.marks)
     assert app.get(run_id)["cost_usd"] == 1
+
+    # A server that counts no tokens would be free at any price.
+    provider.script(says("Done", usage={"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}))
+    assert f"the cost of a call to {MODEL} is unknown" in app.run("line")["error"]
 
 
 def test_a_held_run_parks_until_a_deployment_raises_the_limit(app, provider):
@@ -187,6 +195,45 @@ def test_a_fault_at_any_transaction_neither_loses_nor_repeats_a_charge_or_a_coun
     assert figures(runs, "output", "cost_usd") == [("Done", 2)] * 7
     assert figures(usage(app, "label.customer"), "runs", "cost_usd") == [(1, 2)] * 7
     assert sum(item["spent"] for item in app.table() if item["pk"].startswith("budget#")) == 14 * 10**12
+
+
+@pytest.mark.soak
+def test_a_reply_whose_charge_keeps_meeting_others_is_stored_in_the_end_and_not_asked_for_again(app, provider):
+    app.deploy(settings({"per": "run", "usd": 9}), llm_agent())
+    provider.script(working)
+    # More than one write retries, so the worker has to salvage it.
+    numbers = itertools.count()
+    busy = {"by": ["worker"], "answer": conflict, "when": lambda: provider.requests and next(numbers) < 15}
+    with faults.failing(app.stack, "TransactWriteItems", **busy):
+        run = app.run()
+
+    assert (run["output"], run["cost_usd"], len(provider.requests)) == ("Done", 1, 1)
+    assert [item["spent"] for item in app.table() if item["pk"].startswith("budget#")] == [10**12]
+
+
+@pytest.mark.soak
+def test_a_held_run_keeps_its_key_and_its_conversation_and_an_approval_is_decided_meanwhile(app, provider):
+    def deploy(usd):
+        shared = {"concurrency": {"key": "customer"}, "session": {"key": "input.customer"}}
+        app.deploy(
+            settings({"per": "run", "usd": usd, "action": "hold"}, prices=SEARCH),
+            TOOLS | searching(provider),
+            llm_agent(tools=["t.step", "web_search"], approval={"tools": ["t.step"]}, **shared),
+        )
+
+    deploy(1)
+    provider.script(calls(("step", {}), ("web_search", {"query": "news"})), says("Done"))
+    first, second = (app.start(payload={"customer": "ann"}) for _ in range(2))
+    assert held(app, first)["waiting_for"]["type"] == "person"
+    (approval,) = app.pending(1)
+    app.api("POST", f"/v1/approvals/{approval['id']}", json={"decision": "approve"})
+    eventually(lambda: (app.get(first)["waiting_for"] or {}).get("type") == "budget")
+    assert app.get(second)["waiting_for"] == {"type": "key", "until": None, "run_id": first}
+
+    provider.script(lambda seen: says("Done") if seen.format else Answer(raw={"results": []}))
+    deploy(9)
+    sweep(app, first)
+    assert figures([app.finished(first), app.finished(second)], "output", "cost_usd") == [("Done", 3), ("Done", 1)]
 
 
 @pytest.mark.soak

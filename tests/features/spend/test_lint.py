@@ -4,7 +4,7 @@ import pytest
 from tests.project.helpers import Lint
 from tests.support.projects import llm_agent, pipeline
 
-from stretto.project.lint.rules import budget_rules
+from stretto.project.lint.rules import price_rules
 
 SETTINGS = """\
 labels: {customer: input.customer}
@@ -59,6 +59,26 @@ def test_what_a_budget_or_a_price_cannot_mean_is_refused(tmp_path):
     )
 
 
+def test_a_price_that_would_count_too_little_or_miss_its_model_is_reported(tmp_path):
+    written = """\
+prices:
+  brave/search: {input: 5}
+  openai/for-saved-agents: {input: 1}
+  openai/text-embedding-3-small: {input: 0.02}
+  openai/per-token: {input: 0.000003, output: 0.000012}
+  gpt-4o-mini: {input: 1, output: 2}
+  openai/gpt-4o-mni: {input: 1, output: 2}
+  openai/gpt-4.1-mini: {input: 1, output: 2}
+"""
+    Lint(tmp_path, {"stretto.yaml": written}, llm_agent()).expect(
+        "stretto.yaml",
+        (2, "error", "Give `call`"),
+        (3, "error", "Give its `output` price"),
+        (5, "warning", "the price of one token"),
+        *((line, "warning", "Did you mean 'openai/gpt-4o-mini'?") for line in (6, 7)),
+    )
+
+
 @pytest.mark.soak
 def test_lint_and_the_model_function_agree_on_which_models_have_a_price():
     from stretto.models.litellm_backend import targets
@@ -75,6 +95,6 @@ def test_lint_and_the_model_function_agree_on_which_models_have_a_price():
     differing = [
         model
         for model in models
-        if budget_rules._is_listed(model) != targets.Target(model, *model.split("/", 1), has_key=False).has_price
+        if price_rules.is_listed(model) != targets.Target(model, *model.split("/", 1), has_key=False).has_price
     ]
     assert len(models) > 500 and differing == []

@@ -4,7 +4,7 @@ import itertools
 import json
 
 import pytest
-from tests.features.spend.helpers import TOOLS, figures, settings, sweep, usage, working
+from tests.features.spend.helpers import TOOLS, conflict, figures, settings, sweep, usage, working
 from tests.guardrails.test_providers import guarded
 from tests.project.helpers import stretto
 from tests.support import faults
@@ -12,7 +12,6 @@ from tests.support.app import eventually, spans
 from tests.support.projects import MODEL, llm_agent, tool_agent
 from tests.support.provider import Answer, calls, says
 from tests.support.retrieval import embeddings
-from werkzeug import Response
 
 from stretto.cloud import dynamo
 from stretto.cloud.dynamo import RUNS
@@ -93,7 +92,7 @@ def test_each_run_counts_once_in_every_grouping(app, provider):
     assert figures(app.http.get("/v1/usage", **limited).json()["data"], "agent") == [("local",)]
     assert app.http.get("/v1/budgets", headers=limited["headers"]).status_code == 403
     wrong = ("group_by=week", "group_by=day,day", "group_by=label.a,label.b", "from=2026-02-30", "page=x", "model=x")
-    for query in (*wrong, "from=2026-03-02&to=2026-03-01", "from=2020-01-01&to=2026-01-01"):
+    for query in (*wrong, "group_by=label.custmer", "from=2026-03-02&to=2026-03-01", "from=2020-01-01&to=2026-01-01"):
         assert app.api("GET", f"/v1/usage?{query}").status_code == 400, query
 
 
@@ -132,10 +131,14 @@ def test_every_kind_of_call_counts_and_one_without_a_price_leaves_the_cost_known
     assert purposes == ["prompt_injection", "topic_restriction", "search", "embedding"]
 
 
-def conflict(_operation):
-    reasons = [{"Code": "None"}, {"Code": "TransactionConflict"}]
-    body = {"__type": "TransactionCanceledException", "Message": "Busy", "CancellationReasons": reasons}
-    return Response(json.dumps(body), 400, content_type="application/json")
+def test_cached_tokens_have_their_stated_price_or_else_that_of_input(app, provider):
+    claude, cached = "anthropic/claude-haiku-4-5", {"cache_read_input_tokens": 1000, "cache_creation_input_tokens": 10}
+    price = {"input": 10_000, "output": 50_000, "cache_read": 1000}
+    app.deploy(settings(prices={claude: price}), llm_agent(model=claude), {".env": "ANTHROPIC_API_KEY=dummy"})
+    provider.script(says("Done", usage=cached))
+
+    # A dollar each for the 100 new tokens, the 20 written and the 1,000 read.
+    assert figures([app.run()], "error", "cost_usd") == [(None, 3.1)]
 
 
 def test_a_run_that_the_reaper_fails_counts_even_if_its_counter_is_busy(app, provider):

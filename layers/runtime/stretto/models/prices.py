@@ -17,6 +17,11 @@ def stated() -> dict[str, dict[str, float | None]]:
     return {aliases.get(model, model): price for model, price in arrival.setting("prices").items()}
 
 
+def needs_tokens(model: str) -> bool:
+    """Whether the model's stated price depends on how many tokens a call used."""
+    return any(rate for kind, rate in stated().get(model, {}).items() if kind != "call")
+
+
 def apply(model: str, used: Any, calls: int = 1) -> None:
     """If the model has a stated price, set the `cost_usd` of a reply or an event from its token counts."""
     if not (price := stated().get(model)):

@@ -22,6 +22,9 @@ class Meter(Protocol):
 
     def covers(self, state: RunState) -> bool: ...
 
+    def may_stop(self, state: RunState) -> bool:
+        """Whether a limit can fail or hold the run. Otherwise its calls are only charged."""
+
     def check(self, execution: Execution, can_wait: bool) -> None:
         """Return if the run may make one more paid call. Otherwise raise Pause, or call `refuse`."""
 
@@ -34,17 +37,19 @@ class Meter(Protocol):
 
 @dataclass
 class Allowance:
-    """Leave to make one paid call."""
+    """Permission to make one paid call."""
 
     execution: Execution
-    is_metered: bool
+    needs_price: bool
 
     def chat(self, request: ChatRequest) -> ChatReply | ChatFailure:
         request.priced = self._priced()
         answer = client.chat(request)
         if isinstance(answer, ChatFailure):
             return self._unless_unpriced(answer)
-        prices.apply(request.model, answer)
+        # A reply without token counts has an unknown cost, which must not pass for nothing.
+        if answer.input_tokens or answer.output_tokens or not prices.needs_tokens(request.model):
+            prices.apply(request.model, answer)
         return answer
 
     def call(self, purpose: str, operation: str, request: Json) -> Json | ChatFailure:
@@ -65,7 +70,7 @@ class Allowance:
         return answer
 
     def _priced(self) -> list[str] | None:
-        return list(prices.stated()) if self.is_metered else None
+        return list(prices.stated()) if self.needs_price else None
 
     def _unless_unpriced(self, failure: ChatFailure) -> ChatFailure:
         if failure.kind == "unpriced":
@@ -77,16 +82,16 @@ class Allowance:
 def allowance(execution: Execution, *, can_wait: bool = True) -> Iterator[Allowance]:
     """Check the run's limits. The block makes one call and notes its cost, which is then stored.
 
-    A metered run makes one such call at a time, or its parallel tools could each pass the same check.
+    A limited run makes one such call at a time, or its parallel tools could each pass the same check.
     """
-    meters = meters_of(execution)
-    if not meters:
-        yield Allowance(execution, is_metered=False)
+    if not is_limited(execution):
+        yield Allowance(execution, needs_price=False)
+        settle(execution)
         return
     with execution.paying:
         check(execution, can_wait=can_wait)
         known = len(execution.state.history)
-        yield Allowance(execution, is_metered=True)
+        yield Allowance(execution, needs_price=True)
         settle(execution)
         for event in execution.state.history[known:]:
             # The model has a price, but its provider did not say how many tokens it used.
@@ -94,20 +99,24 @@ def allowance(execution: Execution, *, can_wait: bool = True) -> Iterator[Allowa
                 refuse(execution, f"A budget covers this run, and the cost of a call to {event.model} is unknown")
 
 
-def meters_of(execution: Execution) -> list[Meter]:
+def is_limited(execution: Execution) -> bool:
+    return any(meter.may_stop(execution.state) for meter in _meters_of(execution))
+
+
+def _meters_of(execution: Execution) -> list[Meter]:
     return [meter for meter in METERS.matching(execution.run) if meter.covers(execution.state)]
 
 
 def check(execution: Execution, *, can_wait: bool) -> None:
     execution.commit()
-    for meter in meters_of(execution):
+    for meter in _meters_of(execution):
         meter.check(execution, can_wait)
 
 
 def settle(execution: Execution) -> None:
     """Store what has been paid for, so that the next check of any run sees it."""
-    execution.journal.commit()
-    for meter in meters_of(execution):
+    for meter in _meters_of(execution):
+        execution.journal.commit()
         meter.charged(execution.state)
 
 

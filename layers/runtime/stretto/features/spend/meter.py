@@ -1,5 +1,6 @@
 """Applies the project's budgets to a run's paid calls. This module is a `metering.Meter`."""
 
+import math
 import time
 
 from stretto.cloud.dynamo import Write
@@ -18,12 +19,15 @@ def covers(state: RunState) -> bool:
     return bool(_buckets(state))
 
 
+def may_stop(state: RunState) -> bool:
+    return any(bucket.budget.action != "alert" for bucket in _buckets(state))
+
+
 def check(execution: Execution, can_wait: bool) -> None:
     reached = [(bucket, spent) for bucket, spent in _announced(execution.state) if bucket.budget.action != "alert"]
     if not reached:
         return
-    # Failing comes first, since the run would wait in vain.
-    bucket, spent = min(reached, key=lambda found: found[0].budget.action != "fail")
+    bucket, spent = max(reached, key=lambda found: _severity(found[0]))
     budget = bucket.budget
     if budget.action == "hold" and can_wait:
         until = budget.end_of_period(bucket.moment)
@@ -43,6 +47,11 @@ def charge(state: RunState, usd: float) -> list[Write]:
 def charged(state: RunState) -> None:
     with dispatch.retried_by_sweep():
         _announced(state)
+
+
+def _severity(bucket: Bucket) -> tuple[bool, float]:
+    """Rank failing first, since the run would wait in vain, and then the hold that lasts longest."""
+    return bucket.budget.action == "fail", bucket.budget.end_of_period(bucket.moment) or math.inf
 
 
 def _buckets(state: RunState) -> list[Bucket]:

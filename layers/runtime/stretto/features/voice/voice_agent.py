@@ -111,11 +111,11 @@ def _event_of(report: line.Message) -> events.Event:
 
 def _check_spending(execution: Execution) -> None:
     """End the call if it may spend no more. The model replies unasked, so this follows each reply."""
-    if not metering.meters_of(execution):
+    metering.settle(execution)
+    if not metering.is_limited(execution):
         return
     if (model := str(execution.config.model)) not in prices.stated():
         metering.refuse(execution, prices.missing(model))
-    metering.settle(execution)
     metering.check(execution, can_wait=False)
 
 

@@ -11,6 +11,7 @@ from stretto.base.errors import InvalidInput
 from stretto.features.spend import budgets, units, usage
 from stretto.http.inputs import Number, Query, up_to
 from stretto.http.routing import Json, Request, Routes, Shape, page_of
+from stretto.project.schema import arrival
 
 MAX_DAYS = 366
 _DAY = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
@@ -72,6 +73,11 @@ def list_usage(request: Request) -> Json:
         group_by, first, last, lambda agent: principal.reaches(agent) and query.agent in (None, agent)
     )
     rows, next_page = usage.read(question, query.limit, query.page)
+    # A label that is no longer declared may still have counters.
+    name, declared = (question.label or "").removeprefix(usage.LABEL_PREFIX), arrival.setting("labels")
+    if name and name not in declared and not (rows or next_page or query.page):
+        remedy = f"Use {', '.join(declared)}" if declared else "Declare it under `labels`"
+        raise InvalidInput(f"stretto.yaml has no label {name!r}, and no run of those days had it. {remedy}")
     return {"data": rows, "next_page": next_page}
 
 

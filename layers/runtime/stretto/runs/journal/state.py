@@ -78,6 +78,7 @@ class RunState:
         self.consulted: list[events.ModelConsulted] = []
         self.services: list[events.ServiceUsed] = []
         self.refusal: events.CallRefused | None = None
+        # Set until the next worker looks at the budget again.
         self.hold: events.CallHeld | None = None
         self.prepared: events.Prepared | None = None
         self.replies: list[events.ModelReplied] = []
@@ -249,7 +250,7 @@ class RunState:
             self.call_events.append(event)
         match event:
             case events.Claimed():
-                self.claim = event
+                self.claim, self.hold = event, None
             case events.Stalled():
                 self.worked_seconds = max(0, self.worked_seconds - event.seconds)
             case events.Paused() | events.Crashed():

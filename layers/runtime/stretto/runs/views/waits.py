@@ -44,8 +44,10 @@ def describe(state: RunState) -> dict[str, Any] | None:
 
 def _budget(state: RunState) -> dict[str, Any]:
     """Describe the run's own hold, or that of the child that it waits for."""
-    child = next((name for name, each in state.children.items() if each.started.waited and not each.answered), None)
-    return _wait("budget", until=state.hold.until if state.hold and not child else None, run_id=child)
+    if state.hold:
+        return _wait("budget", until=state.hold.until)
+    waited = (name for name, each in state.children.items() if each.started.waited and not each.answered)
+    return _wait("budget", run_id=next(waited, None))
 
 
 def _step(state: RunState) -> dict[str, Any] | None:

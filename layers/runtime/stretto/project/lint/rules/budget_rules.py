@@ -1,15 +1,10 @@
 """Checks that each budget names what exists, and that every call which it covers has a price."""
 
-import json
-import re
 from collections.abc import Iterator
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from stretto.base.paths import lookup
-from stretto.project.lint.rules import model_ids
+from stretto.project.lint.rules import model_ids, price_rules
 from stretto.project.lint.yaml_file import PlacedDict, place_of
 from stretto.project.schema.agent_config import AgentConfig
 from stretto.project.schema.arrival import SAVED_AGENT_ID
@@ -21,9 +16,6 @@ from stretto.project.schema.spend import LAKERA_MODEL
 SCRIPTED = "scripted"
 _EMBEDDING_TOOLS = {"retrieval_query", "retrieval_store", "query_knowledge", "store_knowledge"}
 _STARTING_TOOLS = {"trigger_agent", "trigger_agent_at"}
-# What LiteLLM leaves out of a model's name when it looks for a price: a route, or a region's inference profile.
-_ROUTE = re.compile(r"^(converse|invoke|responses)/")
-_REGION = re.compile(r"^(us|eu|apac|global|jp|au|us-gov)\.")
 _FORMS = {"chat": "{input: 0, output: 0}", "embedding": "{input: 0}", "call": "{call: 0}"}
 Compiled = dict[str, Any]
 
@@ -42,11 +34,8 @@ def check(
         return place_of(written, path, Place(SETTINGS_FILE))
 
     paid = {name: dict(_paid_calls(agent, configs[name], settings)) for name, agent in agents.items()}
-    stated = {settings.models.get(model, model): model for model in settings.prices}
-    for model, kind in {call for calls in paid.values() for call in calls.items() if call[0] in stated}:
-        price = settings.prices[stated[model]]
-        if kind in ("chat", "voice") and price.input is not None and price.output is None:
-            report.error(place("prices", stated[model]), f"{model} writes tokens too. Give its `output` price.")
+    price_rules.check(settings, {model for calls in paid.values() for model in calls}, place, report)
+    stated = price_rules.stated(settings)
     for index, budget in enumerate(settings.budgets):
         if budget.label and budget.label not in settings.labels:
             remedy = suggest(budget.label, settings.labels, "Add it under `labels`.")
@@ -60,7 +49,7 @@ def check(
         callers = {call: name for name in covered for call in paid[name].items()}
         for (model, kind), name in callers.items():
             # The journal does not tell a call's audio tokens from its text, which LiteLLM prices apart.
-            if model not in (*stated, SCRIPTED) and (kind == "voice" or not _is_listed(model)):
+            if model not in (*stated, SCRIPTED) and (kind == "voice" or not price_rules.is_listed(model)):
                 report.error(
                     place("budgets", index),
                     f"This budget covers '{name}', which can call {model}, and that has no price. State one:\n"
@@ -96,30 +85,3 @@ def _paid_calls(agent: Compiled, config: AgentConfig, settings: Settings) -> Ite
 
 def _tools(agent: Compiled) -> set[str]:
     return {tool["ref"] for tool in agent["tools"]}
-
-
-def _is_listed(model: str) -> bool:
-    """Whether LiteLLM has a price for the model. It lists some at zero for want of one."""
-    provider, _, name = model.partition("/")
-    name = _ROUTE.sub("", name)
-    table = _price_table()
-    entries = [table.get(model), table.get(f"{provider}/{name}")]
-    # The table leaves out the provider for the best known models.
-    entries += [
-        found
-        for key in (name, _REGION.sub("", name))
-        if (found := table.get(key)) and str(found.get("litellm_provider")).startswith(provider)
-    ]
-    entry: dict[str, Any] = next(filter(None, entries), {})
-    is_paid = any(entry.get(field) for field in ("input_cost_per_token", "output_cost_per_token", "tiered_pricing"))
-    return is_paid or (entry.get("mode") == "search" and "input_cost_per_query" in entry)
-
-
-@cache
-def _price_table() -> dict[str, Any]:
-    """Read the file that LiteLLM ships, since importing it takes seconds."""
-    spec = find_spec("litellm")
-    assert spec is not None
-    file = Path(str(spec.origin)).with_name("model_prices_and_context_window_backup.json")
-    table: dict[str, Any] = json.loads(file.read_bytes())
-    return {model: table.get(entry.get("alias_of"), entry) for model, entry in table.items()}
