@@ -26,7 +26,7 @@ def receive(name: str) -> Response[str]:
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
     # API Gateway's events never have this key at the top, so a caller cannot forge it.
     if run_id := event.get("scheduled_run_id"):
-        if (run := records.load(run_id)).status == "scheduled":
+        if (run := records.find(run_id)) and run.status == "scheduled":
             executions.start(run)
         return {}
     return app.resolve(event, context)
