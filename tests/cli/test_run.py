@@ -43,6 +43,17 @@ def test_a_script_that_runs_out_fails_the_run(tmp_path):
     assert "script.yaml has no reply 1 for 'helper'" in done.stderr
 
 
+@pytest.mark.soak
+def test_a_run_that_a_budget_holds_is_cancelled_and_not_waited_for(tmp_path):
+    budgets = {"stretto.yaml": "budgets: [{per: run, usd: 0, action: hold}]"}
+    write_project(tmp_path, llm_agent(), budgets, {"script.yaml": "replies: {helper: []}"})
+
+    done = stretto("run", "helper", "Hi", "--script", "script.yaml", cwd=tmp_path)
+
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "A budget holds helper" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "code", "named"),
     [

@@ -59,7 +59,7 @@ def failures(found):
 
 def leftovers(app):
     listed = [app.api("GET", f"/v1/{kind}").json()["data"] for kind in ("sessions", "environments", "agents")]
-    runs = [item for item in app.table() if item["pk"].startswith("run#")]
+    runs = [item for item in app.table() if item["pk"].startswith("run#") or PROBE in item["sk"]]
     objects = [*app.objects("workspaces/"), *app.objects("transfer/")]
     return [*runs, *objects, *app.schedules(), *(made for page in listed for made in page if "doctor" in str(made))]
 

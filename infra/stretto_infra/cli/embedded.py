@@ -67,10 +67,18 @@ def serving(stack: "LocalStack", project: Path, agent: str) -> Iterator[Build]:
         yield build
 
 
+def attend(api: ApiClient) -> None:
+    """Ask about approvals, and cancel the runs that a budget holds, since this stack is never deployed again."""
+    ask_about_pending(api)
+    for run in api.get("/v1/runs?status=queued&where=held")["data"]:
+        say(f"A budget holds {run['agent_name']}. On a stage it would wait; here it is cancelled.", fg="yellow")
+        api.post(f"/v1/runs/{run['run_id']}/cancel")
+
+
 def wait_for_other_runs(api: ApiClient) -> None:
     """Wait for the runs that were triggered and not waited for, which exiting would cut off."""
     while any(not run["ended_at"] and run["status"] != "scheduled" for run in api.each("/v1/runs", limit=100)):
-        ask_about_pending(api)
+        attend(api)
         time.sleep(0.2)
     for later in api.get("/v1/runs?status=scheduled")["data"]:
         note = f"{later['agent_name']} is scheduled for {later['scheduled_at']}, and ends with this command."

@@ -14,8 +14,7 @@ from stretto.connectors.webhook import STREAM_HEADER
 from stretto.http.payloads import MAX_BODY_BYTES, body_payload
 from stretto_infra.api_client import ApiClient
 from stretto_infra.cli.common import json_option, model_option, print_json, project_option, say, script_option
-from stretto_infra.cli.embedded import new_stack, serving, stage_option, wait_for_other_runs
-from stretto_infra.cli.watching.approval_prompt import ask_about_pending
+from stretto_infra.cli.embedded import attend, new_stack, serving, stage_option, wait_for_other_runs
 from stretto_infra.cli.watching.progress import summarise
 from stretto_infra.cli.watching.watch import StepWatch, run_path
 
@@ -55,7 +54,7 @@ def run(
         start = _start_by_webhook if kind.has_default_webhooks(build.connectors) else _start_by_api
         run_id = start(stack, agent, body, content_type, is_live=not as_json)
         watch = StepWatch(api, run_id, is_live=not as_json)
-        watch.until_end(_POLL_SECONDS, lambda _: ask_about_pending(api))
+        watch.until_end(_POLL_SECONDS, lambda _: attend(api))
         wait_for_other_runs(api)
         # Its trace says how the runs that it triggered stand.
         result = api.get(run_path(run_id))

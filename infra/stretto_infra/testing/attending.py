@@ -38,7 +38,9 @@ def attend(stack: SuiteStack, case: Case, built: dict[str, Any]) -> list[str]:
             unused.remove(match[0])
             _decide(stack, match[0], *match[1][:2])
     else:
-        states = ", ".join(f"{run.agent_name} was still {run.status}" for run in going)
+        states = ", ".join(
+            f"{run.agent_name} was still {'held by a budget' if run.awaits_setting else run.status}" for run in going
+        )
         raise StrettoError(f"timeout_s: after {case.timeout_s:g} s, {states}")
     mismatches = [
         f"no entry matches {asked.tool} {shown(asked.params)} of {run.agent_name}" for asked, run, _ in pending

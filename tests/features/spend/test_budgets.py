@@ -105,6 +105,8 @@ def test_a_held_run_parks_until_a_deployment_raises_the_limit(app, provider):
     waiting = [curious, keyed["run_id"], parent["run_id"], parent["waiting_for"]["run_id"]]
     held(app, waiting[-1])
 
+    assert {run["run_id"] for run in app.runs(status="queued", where="held")} == {*waiting, cancelled}
+
     sweep(app, *waiting)
     app.api("POST", f"/v1/runs/{cancelled}/cancel")
     assert app.finished(cancelled)["status"] == "cancelled"

@@ -54,8 +54,15 @@ def test_each_model_that_a_budget_covers_needs_a_price(tmp_path):
 
 def test_what_a_budget_or_a_price_cannot_mean_is_refused(tmp_path):
     written = "prices: {a/b: {output: 1}}\nbudgets:\n- {per: run, usd: 1, label: a}\n- {per: day, usd: -1}\n"
+    # YAML reads this as one dollar, and a key.
+    written += "- {per: month, usd: 1,500}\nbudget: []\n"
     Lint(tmp_path, {"stretto.yaml": written}, llm_agent()).expect(
-        "stretto.yaml", (1, "error", "give `input`"), (3, "error", "`label` needs"), (4, "error", "usd")
+        "stretto.yaml",
+        (1, "error", "give `input`"),
+        (3, "error", "`label` needs"),
+        (4, "error", "usd"),
+        (5, "error", "Unknown key 'budgets[2].500'"),
+        (6, "error", "Did you mean 'budgets'?"),
     )
 
 

@@ -30,7 +30,7 @@ class Watch:
 
     def until_end(self, slowest_poll: float, attend: Callable[[Run], object] = lambda _: None) -> Run:
         """Return the ended run. `attend` is called between polls, when it may print and ask."""
-        events, pause = self._events, _FIRST_POLL_SECONDS
+        events, pause, was_held = self._events, _FIRST_POLL_SECONDS, False
         try:
             while not (run := self._poll())["ended_at"]:
                 # A question must come after the words that lead up to it.
@@ -41,6 +41,9 @@ class Watch:
                 if not (lags or (self.text.is_writing and is_at_work)):
                     self.text.end_line()
                     self._show_run(run)
+                    if run.get("held") and not was_held:
+                        say("Waiting for a budget that is used up.", fg="yellow")
+                    was_held = bool(run.get("held"))
                     attend(run)
                 for event in events.take(pause := min(pause * 1.2, slowest_poll), lambda: self.text.is_writing):
                     self._show_event(event)

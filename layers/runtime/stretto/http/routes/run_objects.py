@@ -27,6 +27,7 @@ class RunStatus(Shape):
 
 
 class RunSummary(RunStatus):
+    held: bool = Field(description="It is queued until a budget allows its next call, or that of its child")
     truncated: Truncated
     parent_run_id: str | None
     session_id: str | None

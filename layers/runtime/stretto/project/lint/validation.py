@@ -13,7 +13,10 @@ from stretto.project.schema.problems import Place, Report, nearest, suggest
 Model = TypeVar("Model", bound=BaseModel)
 
 # A typo in one of these would silently remove a protection.
-_PROTECTIVE = ("approval", "guardrails", "database", "retrieval", "knowledge", "files", "models", "deploy", "stages")
+_PROTECTIVE = (
+    *("approval", "guardrails", "database", "retrieval", "knowledge", "files"),
+    *("models", "deploy", "stages", "budgets", "prices"),
+)
 # So would one of these that has lost its indentation.
 _PROTECTIVE_RULES = ("prevent_write", "prevent_delete", "session_only", "collections", "namespaces", "folders")
 

@@ -18,6 +18,7 @@ def summary(run: Run) -> dict[str, Any]:
         "run_id": run.run_id,
         "agent_name": run.agent_name,
         "status": run.status,
+        "held": run.status == "queued" and bool(run.awaits_setting) and run.slot != "waiting",
         "truncated": bool(run.truncated),
         "error": run.error,
         "token_usage": token_usage(run.input_tokens, run.output_tokens),

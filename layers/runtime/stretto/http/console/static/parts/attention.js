@@ -1,8 +1,8 @@
 // What needs a person: approvals, budgets that are used up and the runs that they hold, failures, and connectors.
 
-import { may } from "../lib/access.js";
+import { may, me } from "../lib/access.js";
 import { agentName, nameAgents } from "../lib/agent-names.js";
-import { get, nullIfMissing, withQuery } from "../lib/api.js";
+import { get, withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, shortId, toolName } from "../lib/format.js";
 import { spending } from "./budgets.js";
@@ -11,8 +11,7 @@ import { link, notice, time } from "./widgets.js";
 const DAY_MS = 86_400_000;
 const COUNTED = 20;
 const SHOWN = 3;
-// Only a run's own object says what it waits for, so each costs a request.
-const QUEUED_READ = 5;
+const HELD = { status: "queued", where: "held" };
 const NONE = { data: [], next_page: null };
 
 const ask = (permission, path, query) => (may(permission) ? get(path, query) : NONE);
@@ -24,19 +23,11 @@ export async function loadAttention(budgets) {
   const connectors = (await ask("project:read", "connectors")).data.filter(
     ({ set_aside, last_error_at }) => set_aside > 0 || Date.parse(last_error_at) > Date.parse(since),
   );
-  const held = budgets.some(({ action }) => action === "hold") ? await loadHeld() : NONE;
+  // Someone who is limited to some agents sees no budgets.
+  const mayHold = me.agents || budgets.some(({ action }) => action === "hold");
+  const held = mayHold ? await ask("runs:read", "runs", { ...HELD, limit: COUNTED }) : NONE;
   await nameAgents([...approvals.data, ...failures.data, ...held.data]);
   return { approvals, failures, held, connectors, since, exceeded: budgets.filter((budget) => budget.exceeded) };
-}
-
-async function loadHeld() {
-  const queued = await ask("runs:read", "runs", { status: "queued", limit: QUEUED_READ });
-  const data = [];
-  for (const run of queued.data) {
-    const whole = await get(`runs/${run.run_id}`).catch(nullIfMissing);
-    if (whole?.waiting_for?.type === "budget") data.push(run);
-  }
-  return { data, next_page: queued.next_page };
 }
 
 // `item` returns a row's title and its remark.
@@ -77,7 +68,7 @@ export function attention({ approvals, failures, held, connectors, exceeded, sin
       "waiting",
       held,
       (run) => [runLink(run), ["Created ", time(run.created_at)]],
-      link("runs?status=queued", "All queued runs"),
+      link(withQuery("runs", HELD), "All held runs"),
     ),
     group(
       "Failed in 24 hours",
