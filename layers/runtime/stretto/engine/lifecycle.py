@@ -25,7 +25,7 @@ from stretto.engine.supervision.supervisor import GRACE_SECONDS, POLL_SECONDS, e
 from stretto.engine.supervision.takeover import Invocation
 from stretto.project.compiled import manifest
 from stretto.project.compiled.manifest import Agent
-from stretto.runs import findings, intake, notifications, records
+from stretto.runs import approvals, findings, intake, notifications, records
 from stretto.runs.ending import control, failing
 from stretto.runs.ending.outcome import note_end
 from stretto.runs.journal import events
@@ -65,6 +65,9 @@ def advance(run_id: str, generation: int, invocation: Invocation, intercept: Int
         time.sleep(max(early, 0))
         intake.arrive(run)
         return NextStep("done")
+    # A decision or an expiry may be what woke it.
+    with dispatch.retried_by_sweep():
+        approvals.report_closed(run)
     worker = _Worker(run, invocation, intercept)
     try:
         try:
@@ -119,6 +122,9 @@ class _Worker:
                 self.journal.note(self.invocation.claim())
                 self._pause(Pause("waiting for a slot"))
             dispatch.fill_slots(run.agent_name)
+            # A session's log must not wait for the slot to show a decision that came through a connector.
+            if run.thread_of:
+                self._publish_if_possible()
             return NextStep("park", LONGEST_WAIT_SECONDS, run.signals)
         self._claim()
         try:

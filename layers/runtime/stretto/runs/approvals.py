@@ -98,7 +98,7 @@ def decide(approval_id: str, by: str, read_decision: Callable[[], dict[str, Any]
 
 
 def report_closed(run: Run) -> None:
-    """Tell those who heard of the run's approvals which are closed. The sweep and the run's end repeat this."""
+    """Tell those who heard of the run's approvals which are closed. Safe to repeat."""
     for hook in ON_APPROVALS_CLOSED.matching(run):
         hook(run)
 
@@ -159,8 +159,6 @@ def expire(run: Run, approval_id: str) -> None:
             _note(journal, events.ApprovalDecided(approval_id=approval_id, status="expired"))
 
     amend(run.run_id, note)
-    with dispatch.retried_by_sweep():
-        report_closed(run)
 
 
 def withdraw(approval_id: str) -> None:

@@ -5,13 +5,14 @@ and their order does not matter. The run's `announced` lists the second ones unt
 """
 
 import json
+import time
 from collections.abc import Sequence
 
 from stretto.cloud import dynamo
 from stretto.cloud.dynamo import RUNS
 from stretto.connectors import outbox
 from stretto.project.compiled import connector_manifest
-from stretto.runs import approvals, records
+from stretto.runs import approvals, lineage, records
 from stretto.runs.ending.hooks import EndHook
 from stretto.runs.records import UNFINISHED, Run
 
@@ -38,20 +39,24 @@ def post_outcomes(run: Run) -> None:
         approval_id, connector = entry.split()
         item = RUNS.get(approvals.key(approval_id))
         if item and item["status"] == "pending":
-            if not run.finished:
+            if run.finished:
+                # A run that was ended without its whole journal does not know all of its approvals.
+                approvals.withdraw(approval_id)
+            elif time.time() >= item["expires_at"]:
+                # The run would do this too, but only once it has a slot.
+                approvals.expire(run, approval_id)
+            else:
                 continue
-            # A run that was ended without its whole journal does not know all of its approvals.
-            approvals.withdraw(approval_id)
         _post(run, approval_id, connector, "closed")
         dynamo.apply_if_possible(run.update({}, also="DELETE #announced :entries", entries={entry}))
 
 
 def _connectors_of(run: Run) -> Sequence[str]:
-    """Return those linked to the run's agent. A child whose agent has none takes those of the run above it."""
-    linked = [each.key for each in connector_manifest.deployed() if run.agent_name in each.approvals]
-    if not linked and run.parent_run_id and (parent := records.find(run.parent_run_id)):
-        return _connectors_of(parent)
-    return linked
+    """Return those linked to the run's agent, or else to the nearest agent above it, such as its coordinator."""
+    for agent in (run.agent_name, *reversed(lineage.of(run))):
+        if linked := [each.key for each in connector_manifest.deployed() if agent in each.approvals]:
+            return linked
+    return []
 
 
 def _post(run: Run, approval_id: str, connector: str, occasion: str) -> None:
