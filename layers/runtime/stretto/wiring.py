@@ -35,20 +35,11 @@ def _may_owe_notice(run: Any) -> bool:
 
 
 def _has_approval_links(_: Any) -> bool:
-    return bool(find_spec(arrival.MANIFEST_FOLDER)) and any(each.approvals for each in connector_manifest.deployed())
+    return any(each.approvals for each in connector_manifest.deployed())
 
 
 def _has_collector(variables: dict[str, str]) -> bool:
     return any(variables.get(f"OTEL_EXPORTER_OTLP_{name}") for name in ("ENDPOINT", "TRACES_ENDPOINT"))
-
-
-def _is_traced(run: Any) -> bool:
-    if run.traced or run.started_at:
-        return bool(run.traced)
-    from stretto.cloud.dynamo import RUNS
-
-    # No worker has seen this run. See `features.tracing.marking`.
-    return bool(RUNS.get({"pk": "tracing", "sk": "on"}))
 
 
 # For a tool that only reads, or whose writes take their ids from the step, so that a repeat finds the first try's.
@@ -94,7 +85,7 @@ RUN_KINDS.add("stretto.features.voice.voice_agent:Call", when=lambda run: run.is
 # Modules that implement `engine.steps.metering.Meter`.
 METERS.add("stretto.features.spend.meter", when=lambda run: arrival.setting("budgets"))
 
-# Functions that take a run. They are called when it waits for a person, or one has decided, and again by the sweep.
+# Functions that take a run. They are called when it waits for a person, or may have ceased to, and again by the sweep.
 ON_APPROVALS_ASKED.add("stretto.connectors.approvals.announcing:post_requests", when=_has_approval_links)
 ON_APPROVALS_CLOSED.add("stretto.connectors.approvals.announcing:post_outcomes", when=lambda run: run.announced)
 
@@ -110,10 +101,10 @@ END_HOOKS.add("stretto.features.voice.dialing:DISCARD_LINE", when=lambda run: ru
 END_HOOKS.add("stretto.features.browser.browsers:CLOSE", when=lambda run: run.started_at and arrival.uses_browser())
 END_HOOKS.add("stretto.features.spend.counting:COUNT", when=lambda run: run.agent_name != arrival.PROBE)
 END_HOOKS.add("stretto.features.spend.notices:ANNOUNCE", when=_may_owe_notice)
+END_HOOKS.add("stretto.features.tracing.queueing:EXPORT", when=lambda run: run.traced)
 
 # Functions that delete what a feature keeps of a run which someone asks to erase. Each must be safe to repeat.
 ERASE_HOOKS.add("stretto.connectors.health:erase_mentions", when=lambda run: True)
 ERASE_HOOKS.add("stretto.connectors.websocket.answers:erase", when=_has_socket)
 ERASE_HOOKS.add("stretto.features.data.receipts:erase", when=lambda run: run.started_at)
 ERASE_HOOKS.add("stretto.features.browser.browsers:erase", when=lambda run: run.started_at and arrival.uses_browser())
-END_HOOKS.add("stretto.features.tracing.queueing:EXPORT", when=_is_traced)

@@ -66,8 +66,6 @@ def test_a_tree_of_runs_joins_its_callers_trace_without_content(app, provider, c
     )
     run_id = app.start(payload={"customer": "Dora"}, headers={"traceparent": f"00-{TRACE}-{SPAN}-01"})
     (approval,) = app.pending(1)
-    # It waits for the key, so no worker ever sees it.
-    app.api("POST", f"/v1/runs/{(queued := app.start(payload={'customer': 'Dora'}))}/cancel")
     app.decide(approval, "approve", reason="For Dora")
     run, (root, *steps) = app.finished(run_id), collector.of(run_id)
 
@@ -88,7 +86,6 @@ def test_a_tree_of_runs_joins_its_callers_trace_without_content(app, provider, c
     assert named(steps, "wait")
     child, grandchild = (collector.of(app.runs(agent=agent)[0]["run_id"])[0] for agent in ("steps", "echo"))
     assert (child.parent, grandchild.parent, grandchild.trace_id) == (tools["trigger_agent"].id, child.id, TRACE)
-    assert collector.of(queued)[0]["error.type"] == "cancelled" and collector.of(queued)[0].trace_id != TRACE
     assert "Dora" not in repr(collector.spans) and "Be brief" not in repr(collector.spans)
     assert {(headers["x-key"], headers["content-type"]) for headers, _ in collector.requests} == {("s3cret", PROTOBUF)}
     assert all(span["stretto.run.id"] for span in collector.spans) and not logged(app, "s3cret")

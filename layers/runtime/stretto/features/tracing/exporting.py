@@ -45,7 +45,7 @@ def export(run_id: str, variables: Mapping[str, str]) -> dict[str, Any]:
 
 def _spans_of(run_id: str, found: Settings) -> list[otlp.Span]:
     run = records.find(run_id)
-    if not (run and run.finished and not run.erasing and (run.traced or found.samples(run.trace))):
+    if not (run and run.finished and run.traced) or run.erasing:
         return []
     built = spans.of(Journal(run).state, has_content=found.has_content)
     # An erasure may have begun meanwhile, and have taken the entries that say what to mask.
