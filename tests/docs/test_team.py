@@ -24,6 +24,6 @@ def test_a_named_key_creates_lists_and_revokes_another(app, tmp_path, shown):
     revoked, _, *entries = (line.split() for line in printed[end:].splitlines())
     key_id = revoked[-1].strip("()")
     assert [entry[1:] for entry in entries[:2]] == [
-        [admin.name, f"key.{verb}", key_id] for verb in ("revoke", "create")
+        [admin.name, f"key.{verb}", key_id, "dana", "as", "approver", "of", "refunds"] for verb in ("revoke", "create")
     ]
     assert listed.splitlines()[1].split()[:5] == [key_id, "dana", "approver", "refunds", admin.name]

@@ -1,4 +1,4 @@
-"""Named keys, people's credentials and the audit log's route."""
+"""Named keys and the audit log's route."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +9,7 @@ from tests.support.app import App
 from tests.support.projects import llm_agent
 
 from stretto.cloud import dynamo
-from stretto.features.access import credentials, names
+from stretto.features.access import names
 from stretto.runs import audit
 
 
@@ -60,10 +60,11 @@ def test_a_key_as_it_was_first_stored_keeps_working(app):
     item = {"pk": "access#keys", "sk": id, "id": id, "name": "old", "role": "viewer", "agents": '["helper"]'}
     item |= {"created_at": 1, "created_by": "admin"}
     item["token_hash"] = "e4f1f4b4afbb78bd5da0471e7bae8a03eaac3578107daa20ea11ca092cd033fd"
-    with app.stack.operated():
-        dynamo.apply(dynamo.RUNS.put(item))
-
-    assert me(app, f"stretto_{id}_{'f' * 64}").json()["agents"] == ["helper"]
+    # The second is of a later release.
+    for role, agents in (("viewer", ["helper"]), ("auditor", None)):
+        with app.stack.operated():
+            dynamo.apply(dynamo.RUNS.put(item | {"role": role}))
+        assert me(app, f"stretto_{id}_{'f' * 64}").json().get("agents") == agents
 
 
 def test_of_requests_for_one_name_exactly_one_gets_a_key(app):
@@ -80,6 +81,7 @@ def test_a_key_whose_answer_was_lost_is_listed_with_its_audit_entry(app):
     (key,) = app.api("GET", "/v1/keys?limit=1").json()["data"]
     (entry,) = app.api("GET", "/v1/audit", params={"target": key["id"]}).json()["data"]
     assert (key["name"], entry["actor"], entry["action"]) == ("lost", "admin", "key.create")
+    assert entry["detail"] == "lost as viewer"
 
 
 def test_no_key_passes_for_the_stage_a_person_or_an_end_user(app):
@@ -96,19 +98,6 @@ def test_a_mistaken_role_or_list_of_agents_is_refused(app):
     mistakes = [{"role": "owner"}, {"agent": ["helper"]}]
     mistakes += ({"agents": agents} for agents in ([], "helper", ["*"], [f"a{n}" for n in range(101)]))
     assert {create(app, "mistaken", **fields).status_code for fields in mistakes} == {400}
-
-
-def test_a_persons_credential_is_unlisted_and_ends_by_time_or_by_signing_out(app):
-    key = Holder(app, "viewer").key
-    with app.stack.operated():
-        live, expired = (credentials.sign_in("dana@example.com", "approver", ["helper"], s) for s in (3600, -1))
-        unknown_role = credentials.sign_in("dana@example.com", "auditor", None, 3600)
-
-    assert [me(app, credential).status_code for credential in (live, expired, unknown_role)] == [200, 401, 401]
-    assert "dana@" not in app.api("GET", "/v1/keys").text
-    with app.stack.operated():
-        assert [credentials.sign_out(credential) for credential in (live, live, key)] == [True, False, False]
-    assert [me(app, credential).status_code for credential in (live, key)] == [401, 200]
 
 
 def test_keys_and_audit_entries_come_in_pages_newest_first(app):

@@ -32,6 +32,7 @@ EXPECTED = {
     "POST /v1/sign-out": (HOLDERS, BY_AGENT),
     "GET /v1/me": (HOLDERS, BY_AGENT),
     "* /v1/keys*": (ADMINS, WHOLE_STAGE),
+    "* /v1/people*": (ADMINS, WHOLE_STAGE),
     "GET /v1/audit": (ADMINS, WHOLE_STAGE),
     "GET /v1/project*": (VIEWERS, BY_AGENT),
     "POST /v1/runs": (STARTERS, BY_AGENT),

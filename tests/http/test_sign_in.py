@@ -9,10 +9,12 @@ from authlib.oauth2.rfc6749 import AuthorizationCodeGrant
 from cryptography.hazmat.primitives.asymmetric import rsa
 from tests.http.identity_provider import identity_provider
 from tests.support.app import eventually
+from tests.support.cli import stretto
 from tests.support.projects import tool_agent
 
 from stretto.cloud import sealing
 from stretto.cloud.aws import Resource
+from stretto.features.access import people
 
 GROUPS = {
     "platform": "admin",
@@ -31,6 +33,10 @@ class Flow:
 
     def deploy(self, method="client_secret_basic", **settings):
         self.client = self.idp.register(self.uri, token_endpoint_auth_method=method)
+        return self.redeploy(**settings)
+
+    def redeploy(self, **settings):
+        method = self.client["token_endpoint_auth_method"]
         secret = {} if method == "none" else {"client_secret": "${OIDC_SECRET}"}
         sign_in = {
             "issuer": self.idp.url,
@@ -67,6 +73,9 @@ class Flow:
         me = self.ask(self.sign_in(subject, **claims)).json()
         return me["name"], me["role"], me["agents"]
 
+    def people(self, name):
+        return [row for row in self.app.api("GET", "/v1/people?limit=100").json()["data"] if row["name"] == name]
+
     def stored(self):
         table = self.app.stack.ids[Resource.RUNS_TABLE]
         pages = self.app.stack.client("dynamodb").get_paginator("scan").paginate(TableName=table)
@@ -95,11 +104,24 @@ def test_a_member_gets_the_role_of_their_group_and_nobody_else_gets_in(flow, app
     assert flow.ask(signed_in, "POST", "/v1/sign-out").json() == {"ended": True}
     assert flow.ask(signed_in).status_code == 401
     assert app.api("POST", "/v1/sign-out").json() == {"ended": False}
-    logged = app.api("GET", "/v1/audit", params={"actor": "dana@example.com"}).json()["data"]
-    assert [(row["action"], row["target"]) for row in logged] == [
-        ("person.sign_out", "approver"),
-        ("person.sign_in", "approver"),
+
+    tabs = [flow.sign_in(groups=[group], **verified) for group in ("platform", "staff")]
+    assert [flow.ask(tab).json()["role"] for tab in tabs] == ["viewer", "viewer"]
+    (dana,) = flow.people("dana@example.com")
+    assert [app.api("POST", f"/v1/people/{dana['id']}/sign-out").status_code for _ in range(2)] == [200, 404]
+    assert flow.people("dana@example.com") == []
+    logged = app.api("GET", "/v1/audit", params={"target": dana["id"]}).json()["data"]
+    assert [(row["actor"], row["action"], row["detail"]) for row in logged] == [
+        ("admin", "person.sign_out", "dana@example.com"),
+        ("dana@example.com", "person.sign_in", "dana@example.com as viewer"),
+        ("dana@example.com", "person.sign_in", "dana@example.com as admin"),
+        ("dana@example.com", "person.sign_out", "dana@example.com"),
+        ("dana@example.com", "person.sign_in", "dana@example.com as approver of other, peek"),
     ]
+    # A new sign-in brings no ended one back, and a refused one ends the others.
+    latest = flow.sign_in(groups=["staff"])
+    assert [flow.ask(tab).status_code for tab in (*tabs, latest)] == [401, 401, 200]
+    assert (flow.sign_in(groups=[]).status_code, flow.ask(latest).status_code) == (403, 401)
 
     assert flow.who(groups=["north", "leads"], **verified) == ("dana@example.com", "approver", None)
     assert flow.who("admin", groups="staff", email="boss@example.com") == ("person:admin", "viewer", None)
@@ -108,6 +130,7 @@ def test_a_member_gets_the_role_of_their_group_and_nobody_else_gets_in(flow, app
     idp.id_token = {"groups": None, "email_verified": None, "email": "boss@example.com"}
     assert flow.who(groups=["platform"], **verified | {"email_verified": "true"}) == ("dana@example.com", "admin", None)
 
+    flow.ask(flow.sign_in(groups=["staff"]), "POST", "/v1/sign-out")
     before = flow.stored()
     idp.answers = {"/userinfo": {"sub": "another"}}
     assert "describes another person" in refusal(flow.sign_in(groups=["platform"]))
@@ -151,6 +174,32 @@ def test_a_member_gets_the_role_of_their_group_and_nobody_else_gets_in(flow, app
     assert [path for path in written if flow.client["client_secret"].encode() in path.read_bytes()] == []
 
 
+@pytest.mark.slow
+def test_a_deploy_or_a_command_takes_a_signed_in_persons_access_away(flow, app):
+    flow.deploy()
+    tabs = {
+        name: flow.sign_in(name, groups=groups)
+        for name, groups in {"ada": ["platform"], "bo": ["leads", "north", "staff"], "cy": ["staff"]}.items()
+    }
+
+    def roles():
+        return [flow.ask(tab).json().get("role") for tab in tabs.values()]
+
+    flow.redeploy(groups={"staff": "caller", "north": "operator"})
+    assert roles() == [None, "caller", "caller"]
+    assert [flow.ask(tabs[name], path="/openai/v1/models").status_code for name in ("ada", "bo")] == [401, 200]
+    assert [person["role"] for person in flow.people("person:ada")] == [None]
+
+    options = {"environment": {"STRETTO_API_KEY": app.stack.api_key}}
+    assert (
+        "Signed out person:cy" in stretto("people", "sign-out", "Person:Cy", "--url", app.stack.url, **options).stdout
+    )
+    assert roles() == [None, "caller", None]
+
+    app.deploy(tool_agent("peek", "env.peek"), {"tools/env.py": PEEK})
+    assert roles() == [None] * 3
+
+
 @pytest.mark.soak
 def test_other_clients_and_claims(flow, app, monkeypatch):
     # The mock registers clients that have no secret, but would not give them tokens.
@@ -158,6 +207,10 @@ def test_other_clients_and_claims(flow, app, monkeypatch):
     monkeypatch.setattr(AuthorizationCodeGrant, "TOKEN_ENDPOINT_AUTH_METHODS", methods)
     flow.deploy("none", groups_claim="realm_access.roles", issuer=f"{flow.idp.url}/")
     assert flow.who(realm_access={"roles": ["leads"]})[1] == "approver"
+    tabs = [flow.sign_in(realm_access={"roles": ["leads"]}) for _ in range(people.MAX_SIGN_INS + 1)]
+    assert [flow.ask(tab).status_code for tab in tabs[:2]] == [401, 200]
+    flow.redeploy(issuer=f"{flow.idp.url}/")
+    assert flow.ask(tabs[-1]).status_code == 401
 
     discovery = "/.well-known/openid-configuration"
     flow.idp.answers = {discovery: {"token_endpoint_auth_methods_supported": ["client_secret_post"]}}

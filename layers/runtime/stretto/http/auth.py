@@ -26,7 +26,7 @@ Permission = Literal[
     "data:read",  # The database and retrieval.
     "data:erase",
     "usage:read",  # Also budgets.
-    "keys:manage",
+    "keys:manage",  # Also signs people out.
     "audit:read",
 ]
 Role = Literal["admin", "operator", "viewer", "approver", "caller"]
@@ -112,12 +112,14 @@ def require_webhook_secret(event: BaseProxyEvent, name: str) -> None:
 def authenticate(event: BaseProxyEvent) -> Principal:
     """Return who sent the request. The stage's API key is an admin's."""
     # Imported here, since webhooks never need it.
-    from stretto.features.access import credentials
+    from stretto.features.access import credentials, keys, people
 
     offered = (bearer(event), event.headers.get("x-api-key"))
-    for token in filter(None, offered):
+    for token in map(str.strip, filter(None, offered)):
+        id = credentials.id_in(token)
+        holder = (keys if id.startswith("key_") else people).holder_of(id, token) if id else None
         # A role from a later release allows nothing after a rollback.
-        if (holder := credentials.holder_of(token)) and holder.role in ROLES:
+        if holder and holder.role in ROLES:
             return Principal.of(holder.name, holder.role, holder.id, holder.agents)
     if _any_match(offered, [secrets.read(Resource.API_KEY)]):
         return ADMIN

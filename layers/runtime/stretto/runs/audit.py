@@ -13,11 +13,14 @@ PARTITION = "audit"
 MAX_SEARCHED = 5000
 
 
-def entry(actor: str, action: str, target: str) -> Write:
-    """Return the write that logs a change, for the change's own transaction. An action is like "run.cancel"."""
+def entry(actor: str, action: str, target: str, detail: str | None = None) -> Write:
+    """Return the write that logs a change, for the change's own transaction. An action is like "run.cancel".
+
+    `detail` says what the target's id stands for, in names that the project or an admin chose.
+    """
     at = round(time.time(), 6)
     key = {"pk": PARTITION, "sk": records.list_position(at, uuid.uuid4().hex)}
-    return RUNS.put({**key, "at": at, "actor": actor, "action": action, "target": target})
+    return RUNS.put({**key, "at": at, "actor": actor, "action": action, "target": target, "detail": detail})
 
 
 def entries(actor: str | None, action: str, target: str) -> list[Write]:

@@ -17,5 +17,9 @@ def of_person(name: str) -> str:
     return name if re.fullmatch(r"[^\s@:]+@[^\s@:]+", name) else f"person:{name}"
 
 
+def with_role(name: str, role: str, agents: list[str] | None) -> str:
+    return f"{name} as {role}" + (f" of {', '.join(agents)}" if agents else "")
+
+
 def _looks_like_ours(name: str) -> bool:
     return re.sub(r"[^a-z0-9]", "", name.lower()) in _OURS

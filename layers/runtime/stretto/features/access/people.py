@@ -1,116 +1,101 @@
-"""Signs a person in. Nothing is stored until the provider has named a member of a listed group.
+"""The people who are signed in. Each has one item, so one write ends all of their sign-ins.
 
-The browser keeps the attempt as a sealed ticket, so only the tab that began a sign-in can finish it.
+It holds their groups and not their role, which each request works out from the deployed `sign_in`.
 """
 
-import hmac
+import hashlib
 import json
-import secrets
+import re
 import time
-from dataclasses import asdict
-from typing import Any
+from itertools import islice
 
-from stretto.base.errors import InvalidInput, StrettoError, Unfinished
-from stretto.base.paths import MISSING, lookup
-from stretto.cloud import sealing
-from stretto.cloud.telemetry import logger
-from stretto.features.access import credentials, names
-from stretto.features.access.oidc import Attempt, Json, Provider
-from stretto.project.schema.sign_in import Grant, SignIn
-from stretto.runs import audit
+from stretto.base.errors import NotFound
+from stretto.cloud import dynamo
+from stretto.cloud.dynamo import IS_NEW, RUNS, Item
+from stretto.features.access import PREFIX, credentials, names
+from stretto.project.schema import arrival
+from stretto.runs import audit, listing
 
-TICKET_SECONDS = 900
-_MAX_NAME_CHARS = 255
-# Entra ID has no `email_verified`, and sends the second as an optional claim.
-_VERIFIED = ("email_verified", "xms_edov")
+# Each tab can have its own. One more ends the oldest.
+MAX_SIGN_INS = 20
+_PARTITION = f"{PREFIX}people"
+_ID = r"person_[0-9a-f]{24}"
 
 
-class NotListed(StrettoError):
-    """The provider knows the person, but none of their groups has a role."""
+def id_of(issuer: str, subject: str) -> str:
+    return f"person_{hashlib.sha256(json.dumps([issuer, subject]).encode()).hexdigest()[:24]}"
 
 
-def begin(settings: SignIn, redirect_uri: str) -> tuple[str, str]:
-    """Return the provider's address to send the browser to, and the ticket that `finish` needs."""
-    attempt = Attempt(redirect_uri, *(secrets.token_urlsafe(32) for _ in range(3)))
-    ticket = json.dumps({"sign_in": asdict(attempt), "until": time.time() + TICKET_SECONDS})
-    return Provider(settings).address_for(attempt), sealing.seal(ticket)
+def sign_in(id: str, name: str, groups: list[str]) -> str:
+    """Return a new credential for a member of these listed groups. Their other sign-ins get the same groups."""
+    now, (token, token_hash) = round(time.time(), 6), credentials.new(id)
+    item = _key(id) | {"id": id, "name": name, "groups": json.dumps(groups), "provider": _provider()}
+    item |= {"signed_in_at": now, "purge_at": int(now + _seconds())}
+    role, agents = grant_of(item)
+    logged = audit.entry(name, "person.sign_in", id, names.with_role(name, str(role), agents))
+    while True:
+        before = RUNS.get(_key(id))
+        kept = [*_live_tokens(before).items(), (token_hash, now)][-MAX_SIGN_INS:]
+        # A sign-out in between must not be undone.
+        unchanged = "#tokens = :before" if before else IS_NEW
+        write = RUNS.put(item | {"tokens": json.dumps(dict(kept))}, unchanged, before=before and before["tokens"])
+        if dynamo.apply_if_possible(write, logged):
+            return token
 
 
-def finish(settings: SignIn, ticket: str, state: str, code: str) -> str:
-    """Return the person's credential."""
-    attempt = _attempt_in(ticket)
-    if not hmac.compare_digest(state.encode(errors="replace"), attempt.state.encode()):
-        raise InvalidInput("This answer belongs to another sign-in. Sign in again.")
-    provider = Provider(settings)
-    claims = _completed(settings, provider, *provider.redeem(code, attempt))
-    name = _verified_email(claims) or claims["sub"]
-    if not (name.strip() and name.isprintable() and len(name) <= _MAX_NAME_CHARS):
-        raise InvalidInput("The provider's name for you cannot be shown in the audit log.")
-    grant = _grant_for(settings, claims, name)
-    audit.record(names.of_person(name), "person.sign_in", grant.role)
-    subject = f"{provider.issuer} {claims['sub']}"
-    return credentials.sign_in(name, grant.role, grant.agents, settings.session_hours * 3600, subject=subject)
-
-
-def _attempt_in(ticket: str) -> Attempt:
-    from cryptography.fernet import InvalidToken
-
-    try:
-        opened = json.loads(sealing.unseal(ticket))
-        if opened["until"] > time.time():
-            return Attempt(**opened["sign_in"])
-    except (InvalidToken, ValueError, LookupError, TypeError):
-        pass
-    raise InvalidInput("This sign-in has expired. Sign in again.")
-
-
-def _completed(settings: SignIn, provider: Provider, claims: Json, access_token: str) -> Json:
-    """Add what only userinfo has. Okta, for one, leaves groups and `email_verified` out of its ID tokens."""
-    has_groups = _groups_in(claims, settings.groups_claim) is not None
-    if has_groups and any(name in claims for name in _VERIFIED):
-        return claims
-    try:
-        more = provider.user_info(access_token, claims["sub"])
-    except (InvalidInput, Unfinished):
-        if has_groups:
-            return claims
-        raise
-    # An address and the claim that it is verified must come from the same answer.
-    address = {name: (claims if _verified_email(claims) else more).get(name) for name in ("email", *_VERIFIED)}
-    return more | claims | address
-
-
-def _verified_email(claims: Json) -> str | None:
-    # Cognito's userinfo has the value as text.
-    is_verified = any(claims.get(name) is True or claims.get(name) == "true" for name in _VERIFIED)
-    return claims["email"] if is_verified and isinstance(claims.get("email"), str) else None
-
-
-def _groups_in(claims: Json, claim: str) -> list[Any] | None:
-    """Return None if the claim is missing. A name with dots that is no claim is a path."""
-    found = _verified_email(claims) if claim == "email" else claims.get(claim, lookup(claims, claim.split(".")))
-    if found is None or found is MISSING:
+def holder_of(id: str, token: str) -> credentials.Holder | None:
+    """Return None if the sign-in has ended, or none of the person's groups has a role any more."""
+    item = RUNS.get(_key(id))
+    if not item or not any(credentials.matches(token, stored) for stored in _live_tokens(item)):
         return None
-    return found if isinstance(found, list) else [found]
+    role, agents = grant_of(item)
+    return credentials.Holder(item["name"], role, id, agents) if role else None
 
 
-def _grant_for(settings: SignIn, claims: Json, name: str) -> Grant:
-    """Return the role of the first listed group that the person is in, for the agents of all their groups with it."""
-    theirs = _groups_in(claims, settings.groups_claim)
-    grants = [grant for group, grant in settings.groups.items() if group in (theirs or ())]
-    if not grants:
-        reason = "none of your groups has a role here" if theirs is not None else _why_no_groups(settings, claims)
-        logger.warning(f"A sign-in was refused: {reason}", extra={"subject": claims["sub"]})
-        raise NotListed(f"You signed in as {name}, but {reason}. Ask an administrator for access.")
-    alike = [grant.agents for grant in grants if grant.role == grants[0].role]
-    agents = sorted({agent for listed in alike for agent in listed or ()}) if all(alike) else None
-    return grants[0].model_copy(update={"agents": agents})
+def sign_out(id: str, by: str) -> Item:
+    """End all of a person's sign-ins."""
+    if re.fullmatch(_ID, id) and (item := RUNS.get(_key(id))):
+        logged = audit.entry(by, "person.sign_out", id, item["name"])
+        dynamo.apply_if_possible(RUNS.delete(_key(id), "attribute_exists(pk)"), logged)
+        return item
+    raise NotFound("Nobody with this id is signed in")
 
 
-def _why_no_groups(settings: SignIn, claims: Json) -> str:
-    if settings.groups_claim == "email":
-        return "the provider has not verified your e-mail address"
-    # Entra ID sends this in place of more than 200 groups.
-    if lookup(claims, ["_claim_names", settings.groups_claim]) is not MISSING:
-        return "you are in more groups than the provider will list"
-    return f"the provider sent no claim '{settings.groups_claim}' with your groups"
+def signed_in(page: str | None, limit: int) -> tuple[list[Item], str | None]:
+    listing.check_cursor(page, _ID)
+    items = RUNS.query("pk = :pk AND sk > :cursor", page_size=limit + 1, pk=_PARTITION, cursor=page or "person")
+    found = list(islice((item for item in items if item["purge_at"] > time.time()), limit + 1))
+    return found[:limit], found[limit - 1]["id"] if len(found) > limit else None
+
+
+def grant_of(item: Item) -> tuple[str | None, list[str] | None]:
+    """Return the role of the first listed group that the person is in, and the agents of all their groups with it."""
+    if item["provider"] != _provider():
+        return None, None
+    theirs = json.loads(item["groups"])
+    if not (grants := [grant for group, grant in arrival.setting("sign_in")["groups"].items() if group in theirs]):
+        return None, None
+    alike = [grant["agents"] for grant in grants if grant["role"] == grants[0]["role"]]
+    return grants[0]["role"], sorted({agent for listed in alike for agent in listed}) if all(alike) else None
+
+
+def _live_tokens(item: Item | None) -> dict[str, float]:
+    """Return the hash and the time of each sign-in that has not expired."""
+    # DynamoDB can take days to delete an expired item.
+    if not item or item["provider"] != _provider() or item["purge_at"] <= time.time():
+        return {}
+    return {stored: at for stored, at in json.loads(item["tokens"]).items() if at + _seconds() > time.time()}
+
+
+def _provider() -> str | None:
+    """Name the settings under which a group's name has its meaning."""
+    settings = arrival.setting("sign_in")
+    return json.dumps([settings[name] for name in ("issuer", "client_id", "groups_claim")]) if settings else None
+
+
+def _seconds() -> float:
+    return float(arrival.setting("sign_in")["session_hours"] * 3600)
+
+
+def _key(id: str) -> Item:
+    return {"pk": _PARTITION, "sk": id}

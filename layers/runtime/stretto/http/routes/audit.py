@@ -21,10 +21,11 @@ class AuditEntry(Shape):
     actor: str
     action: str
     target: str
+    detail: str | None
 
 
 @routes.add("GET /v1/audit", "audit:read", page_of(AuditEntry), query=AuditQuery)
 def list_audit_entries(request: Request) -> Json:
     items, next_page = audit.newest(**dict(request.query))
-    data = [{"at": iso(item["at"]), **{name: item[name] for name in ("actor", "action", "target")}} for item in items]
+    data = [{name: item.get(name) for name in AuditEntry.model_fields} | {"at": iso(item["at"])} for item in items]
     return {"data": data, "next_page": next_page}

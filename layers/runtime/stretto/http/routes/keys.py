@@ -1,4 +1,4 @@
-"""The routes that manage named keys, and say who holds one."""
+"""The routes that manage named keys and people's sign-ins, and say who holds a credential."""
 
 from datetime import datetime
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from stretto.cloud.dynamo import Item
-from stretto.features.access import credentials, keys, names
+from stretto.features.access import keys, names, people
 from stretto.http.auth import ROLES, Permission, Role
 from stretto.http.inputs import Input, Paged, Query, one_of
 from stretto.http.routing import Json, Request, Routes, Shape, page_of
@@ -52,6 +52,15 @@ class CreatedKey(Key):
     key: str
 
 
+class Person(Shape):
+    id: str
+    name: str
+    # Null if none of their groups has one any more.
+    role: Role | None
+    agents: list[str] | None
+    signed_in_at: datetime
+
+
 @routes.add("GET /v1/me", "identity:read", Identity, query=Query)
 def get_identity(request: Request) -> Json:
     me = request.principal
@@ -76,9 +85,26 @@ def revoke_key(request: Request, key_id: str) -> Json:
     return _view(keys.revoke(key_id, request.principal.name))
 
 
+@routes.add("GET /v1/people", "keys:manage", page_of(Person), query=Paged)
+def list_people(request: Request) -> Json:
+    items, next_page = people.signed_in(**dict(request.query))
+    return {"data": [_person(item) for item in items], "next_page": next_page}
+
+
+@routes.add("POST /v1/people/{person_id}/sign-out", "keys:manage", Person)
+def sign_out_person(request: Request, person_id: str) -> Json:
+    return _person(people.sign_out(person_id, request.principal.name))
+
+
+def _person(item: Item) -> Json:
+    role, agents = people.grant_of(item)
+    named = {"id": item["id"], "name": item["name"]}
+    return named | {"role": role, "agents": agents, "signed_in_at": iso(item["signed_in_at"])}
+
+
 def _view(item: Item) -> Json:
     return {
         **{name: item[name] for name in ("id", "name", "role", "created_by")},
         **{name: iso(item.get(name)) for name in ("created_at", "revoked_at")},
-        "agents": credentials.agents_in(item),
+        "agents": keys.agents_in(item),
     }

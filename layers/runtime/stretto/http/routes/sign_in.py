@@ -6,13 +6,12 @@ from urllib.parse import urlsplit
 from pydantic import Field
 
 from stretto.base.errors import InvalidInput, NotFound
-from stretto.features.access import credentials, people
+from stretto.features.access import people, signing_in
 from stretto.http import auth
 from stretto.http.inputs import Input
 from stretto.http.routing import Json, Request, Routes
 from stretto.project.schema import arrival
 from stretto.project.schema.sign_in import SignIn, is_safe_url
-from stretto.runs import audit
 
 _Text = Annotated[str, Field(min_length=1, max_length=8192)]
 
@@ -44,24 +43,26 @@ def begin_sign_in(request: Request) -> Json:
     host = request.event.headers.get("host", "").lower()
     if not (is_safe_url(uri) and uri.split("/")[2] == host and urlsplit(uri).path.endswith("/console")):
         raise InvalidInput("redirect_uri must be this stack's console, over https:// or on localhost")
-    url, ticket = people.begin(settings, uri)
+    url, ticket = signing_in.begin(settings, uri)
     return {"url": url, "ticket": ticket}
 
 
 @routes.add("POST /v1/sign-in/finish", "public", body=Answer)
 def finish_sign_in(request: Request) -> Json:
     try:
-        return {"credential": people.finish(_settings(), **dict(request.body))}
-    except people.NotListed as refusal:
+        return {"credential": signing_in.finish(_settings(), **dict(request.body))}
+    except signing_in.NotListed as refusal:
         raise auth.Forbidden(str(refusal)) from None
 
 
 @routes.add("POST /v1/sign-out", "identity:read")
 def sign_out(request: Request) -> Json:
-    """End a person's credential. A key stays as it is."""
-    if has_ended := credentials.sign_out(auth.bearer(request.event) or request.event.headers.get("x-api-key", "")):
-        audit.record(request.principal.name, "person.sign_out", str(request.principal.role))
-    return {"ended": has_ended}
+    """End a person's sign-ins. A key stays as it is."""
+    try:
+        people.sign_out(str(request.principal.id), request.principal.name)
+    except NotFound:
+        return {"ended": False}
+    return {"ended": True}
 
 
 def _settings() -> SignIn:

@@ -24,7 +24,7 @@ from stretto.http.streaming import Streamed, deadline_of
 
 # Lambda is not told when a client leaves, so a run's stream waits only this long for a run that is parked.
 PARKED_SECONDS = 30
-# A stream sends nothing later than this after its credential was revoked or has expired.
+# A stream sends nothing later than this after its credential has ended or got another role.
 RECHECK_SECONDS = 1
 _SESSION = "GET /v1/sessions/{session_id}"
 _INPUTS: dict[str, Any] = {"scoped": True, "query": Query, "headers": {"Last-Event-ID": {"type": "string"}}}
@@ -75,20 +75,23 @@ def serve(raw_event: dict[str, Any], context: LambdaContext) -> Any:
             if (route.method, route.path.replace("_id}", "}")) == (event.http_method, event.resource):
                 ids = (event.path_parameters[name] for name in re.findall(r"\{(\w+)\}", event.resource))
                 answer = route.call(principal, event, context, *ids)
-                if principal is auth.ADMIN or not isinstance(answer.chunks, Iterator):
+                if not isinstance(answer.chunks, Iterator):
                     return answer
-                return replace(answer, chunks=_while_authenticated(answer.chunks, event))
+                return replace(answer, chunks=_while_authenticated(answer.chunks, event, principal))
         raise NotFound(f"There is no route {event.http_method} {event.path[:200]}")
     except Exception as error:
         return Streamed.whole(responses.refusal(error, raw_event))
 
 
-def _while_authenticated(chunks: Iterable[bytes], event: APIGatewayProxyEvent) -> Iterator[bytes]:
+def _while_authenticated(
+    chunks: Iterable[bytes], event: APIGatewayProxyEvent, principal: auth.Principal
+) -> Iterator[bytes]:
     checked_at = time.monotonic()
     for chunk in chunks:
         if (now := time.monotonic()) - checked_at >= RECHECK_SECONDS:
             try:
-                auth.authenticate(event)
+                if auth.authenticate(event) != principal:
+                    return
             except Unauthorized:
                 return
             checked_at = now

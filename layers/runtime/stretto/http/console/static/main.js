@@ -73,8 +73,8 @@ async function fetchModules(first) {
 }
 
 function whyNot({ needs }) {
-  const reason = may(needs) ? "It shows data of all agents, and you are limited to some" : `It needs ${needs}`;
-  return `You are signed in as ${me.name}, with the role ${me.role}. ${reason}. `;
+  const limit = me.agents ? ` for ${me.agents.join(", ")} only` : "";
+  return `You are signed in as ${me.name}, with the role ${me.role}${limit}. The page needs ${needs}. `;
 }
 
 function deadEnd(title, headline, reason) {

@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 
 // `path` matches what follows `#/`, and its group becomes the page's `id`. A page with a `tab` is in the navigation,
-// at `home`. `section` names the page whose tab is marked. `allAgents` says that its data cannot be split by agent.
+// at `home`. `section` names the page whose tab is marked.
 export const PAGES = [
   { name: "overview", path: /^$/, needs: "usage:read", tab: "Overview", home: "" },
   { name: "runs", path: /^runs$/, needs: "runs:read", tab: "Runs" },
@@ -13,10 +13,10 @@ export const PAGES = [
   { name: "sessions", path: /^sessions$/, needs: "sessions:read", tab: "Sessions" },
   { name: "session", path: /^sessions\/([\w-]+)$/, needs: "sessions:read", section: "sessions" },
   { name: "agents", path: /^agents(?:\/([\w-]+))?$/, needs: "project:read", tab: "Agents" },
-  { name: "database", path: /^database(?:\/(.+))?$/, needs: "data:read", allAgents: true, tab: "Database" },
-  { name: "retrieval", path: /^retrieval(?:\/(.+))?$/, needs: "data:read", allAgents: true, tab: "Retrieval" },
-  { name: "keys", path: /^keys$/, needs: "keys:manage", allAgents: true, tab: "Keys" },
-  { name: "audit", path: /^audit$/, needs: "audit:read", allAgents: true, tab: "Audit log" },
+  { name: "database", path: /^database(?:\/(.+))?$/, needs: "data:read", tab: "Database" },
+  { name: "retrieval", path: /^retrieval(?:\/(.+))?$/, needs: "data:read", tab: "Retrieval" },
+  { name: "keys", path: /^keys$/, needs: "keys:manage", tab: "Keys" },
+  { name: "audit", path: /^audit$/, needs: "audit:read", tab: "Audit log" },
   { name: "start", path: /^start$/, needs: "runs:start", tab: "New run" },
 ].map((page) => ({ home: page.name, section: page.name, ...page }));
 
@@ -32,7 +32,7 @@ export function forgetMe() {
 }
 
 export const may = (permission) => Boolean(me?.permissions.includes(permission));
-export const mayUse = (page) => may(page.needs) && !(page.allAgents && me.agents);
+export const mayUse = (page) => may(page.needs);
 export const pageAt = (path) => PAGES.find((page) => page.path.test(path));
 export const tabs = () => PAGES.filter((page) => page.tab && mayUse(page));
 

@@ -21,7 +21,7 @@ function targetOf({ action, target }) {
 const COLUMNS = {
   Who: (entry) => h("strong", null, h("bdi", null, undisguised(entry.actor))),
   Action: (entry) => h("code", null, entry.action),
-  Target: targetOf,
+  Target: (entry) => [entry.detail && h("p", null, h("bdi", null, undisguised(entry.detail))), targetOf(entry)],
   When: (entry) => time(entry.at),
 };
 

@@ -1,9 +1,10 @@
-// Named keys: create one, see it once, and revoke it.
+// Named keys, and the people who are signed in: create a key, see it once, and take access away.
 
-import { get, post, remove } from "../lib/api.js";
+import { get, getAll, post, remove } from "../lib/api.js";
 import { announce, h, redraw, refresh } from "../lib/dom.js";
 import { words } from "../lib/format.js";
 import { action, button, buttons, confirm, field, form } from "../parts/forms.js";
+import { undisguised } from "../parts/values.js";
 import { badge, card, empty, heading, notice, pager, table, time } from "../parts/widgets.js";
 
 // The least powerful first, so that it is the default.
@@ -16,6 +17,7 @@ const ROLES = {
 };
 const NAME_RULE = "Up to 64 letters, digits, dots, dashes and underscores. The audit log shows it.";
 const REVOKE_WARNING = "Whatever uses it is refused from its next request on. This cannot be undone.";
+const SIGN_OUT_WARNING = "They lose access at once. Remove them at your provider first, or they can sign in again.";
 
 async function revoke({ id, name }) {
   if (!(await confirm(`Revoke ${name}?`, REVOKE_WARNING, "Revoke key", "Keep it"))) return;
@@ -24,13 +26,36 @@ async function revoke({ id, name }) {
   refresh();
 }
 
-const COLUMNS = {
-  Name: (key) => [
-    h("strong", null, key.name),
-    " ",
-    h("code.note", null, key.id),
-    h("p.note", null, key.agents ? `Only ${key.agents.join(", ")}` : "All agents"),
-  ],
+async function signOut({ id, name }) {
+  if (!(await confirm(`Sign out ${name}?`, SIGN_OUT_WARNING, "Sign them out", "Leave it"))) return;
+  await post(`people/${id}/sign-out`);
+  announce(`${name} is signed out`);
+  refresh();
+}
+
+const holder = ({ id, name, agents }) => [
+  h("strong", null, h("bdi", null, undisguised(name))),
+  " ",
+  h("code.note", null, id),
+  h("p.note", null, agents ? `Only ${agents.join(", ")}` : "All agents"),
+];
+
+const PEOPLE = {
+  Name: holder,
+  Role: (person) => words(person.role ?? "none"),
+  "Signed in": (person) => time(person.signed_in_at),
+  Action: (person) =>
+    action(
+      "Sign out",
+      "quiet",
+      () => true,
+      () => signOut(person),
+      { "aria-label": `Sign out ${person.name}` },
+    ),
+};
+
+const KEYS = {
+  Name: holder,
   Role: (key) => words(key.role),
   Created: (key) => time(key.created_at),
   By: (key) => h("bdi", null, key.created_by),
@@ -46,7 +71,7 @@ const COLUMNS = {
 };
 
 export default function keysPage({ query }) {
-  let listed, agents;
+  let listed, people, agents;
   // The only copy of a new key, which goes with the page.
   let created;
   let role = "caller";
@@ -54,6 +79,7 @@ export default function keysPage({ query }) {
   async function load() {
     agents ??= (await get("project")).agents.map(({ name }) => name);
     listed = await get("keys", { page: query.page, limit: 50 });
+    people = (await getAll("people", { limit: 100 })).sort((a, b) => a.name.localeCompare(b.name));
     return 15;
   }
 
@@ -100,8 +126,9 @@ export default function keysPage({ query }) {
   const nothing = empty("No named keys yet", "Give each program its own, so that the audit log can tell them apart.");
   const body = () => [
     h("div", { key: created ? "created" : "new" }, created ? shownOnce() : newKey()),
-    table("Keys", COLUMNS, listed.data, (key) => key.id, nothing),
+    table("Keys", KEYS, listed.data, (key) => key.id, nothing),
     pager("keys", query, listed.next_page),
+    people.length > 0 && [h("h2", null, "People who are signed in"), table("People", PEOPLE, people, (person) => person.id)],
   ];
 
   return { title: () => "Keys", load, head: () => heading("Keys"), body };
