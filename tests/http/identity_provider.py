@@ -29,8 +29,8 @@ class IdentityProvider:
         self.answers = {}
         self._challenges = {}
 
-    def register(self, redirect_uri, **client):
-        return self.http.post("/oauth2/clients", json={"redirect_uris": [redirect_uri], **client}).json()
+    def register(self, *redirect_uris, **client):
+        return self.http.post("/oauth2/clients", json={"redirect_uris": redirect_uris, **client}).json()
 
     def add(self, subject, **claims):
         self.http.put(f"/users/{subject}", json=claims).raise_for_status()

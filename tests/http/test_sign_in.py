@@ -190,10 +190,9 @@ def test_a_deploy_or_a_command_takes_a_signed_in_persons_access_away(flow, app):
     assert [flow.ask(tabs[name], path="/openai/v1/models").status_code for name in ("ada", "bo")] == [401, 200]
     assert [person["role"] for person in flow.people("person:ada")] == [None]
 
-    options = {"environment": {"STRETTO_API_KEY": app.stack.api_key}}
-    assert (
-        "Signed out person:cy" in stretto("people", "sign-out", "Person:Cy", "--url", app.stack.url, **options).stdout
-    )
+    environment = {"STRETTO_API_KEY": app.stack.api_key}
+    done = stretto("people", "sign-out", "Person:Cy", "--url", app.stack.url, environment=environment)
+    assert done.stdout == "Signed out person:cy\n"
     assert roles() == [None, "caller", None]
 
     app.deploy(tool_agent("peek", "env.peek"), {"tools/env.py": PEEK})

@@ -25,7 +25,7 @@ def tabs(console):
 @pytest.fixture
 def idp(app, stage):
     with identity_provider() as provider:
-        client = provider.register(f"{stage}/console")
+        client = provider.register(f"{stage}/console", f"{app.stack.url}/console")
         sign_in = {"issuer": provider.url, "client_id": client["client_id"], "client_secret": "${SIGN_IN_SECRET}"}
         settings = yaml.safe_dump({"sign_in": sign_in | {"groups": {"leads": "approver"}}, **LABELS})
         app.deploy(SHOP, REFUNDS, {"stretto.yaml": settings, ".env": f"SIGN_IN_SECRET={client['client_secret']}"})
@@ -89,6 +89,18 @@ def test_an_approver_signs_in_decides_a_refund_is_named_in_the_audit_log_and_can
     console.press("Erase run", page.get_by_role("dialog"))
     expect(page).to_have_url(f"{console.url}/console#/runs")
     assert app.api("GET", f"/v1/runs/{run_id}").status_code == 404
+
+    # She signs in elsewhere, and is dismissed.
+    begun = app.http.post("/v1/sign-in/begin", json={"redirect_uri": f"{app.stack.url}/console"}).json()
+    answer = idp.authorize(begun["url"], "u-1") | {"ticket": begun["ticket"]}
+    credential = {"x-api-key": app.http.post("/v1/sign-in/finish", json=answer).json()["credential"]}
+    console.follow("Keys")
+    console.press("Sign out dana@example.com")
+    console.look("people")
+    console.check_access("people")
+    with page.expect_response("**/v1/people/*/sign-out"):
+        console.press("Sign them out")
+    assert app.http.get("/v1/me", headers=credential).status_code == 401
 
 
 def test_a_key_is_shown_once_opens_what_its_role_allows_and_is_revoked(console, app):

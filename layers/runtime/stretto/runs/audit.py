@@ -23,14 +23,14 @@ def entry(actor: str, action: str, target: str, detail: str | None = None) -> Wr
     return RUNS.put({**key, "at": at, "actor": actor, "action": action, "target": target, "detail": detail})
 
 
-def entries(actor: str | None, action: str, target: str) -> list[Write]:
+def entries(actor: str | None, action: str, target: str, detail: str | None = None) -> list[Write]:
     """Return `entry` in a list, or nothing for a change that Stretto makes by itself, which has no actor."""
-    return [entry(actor, action, target)] if actor else []
+    return [entry(actor, action, target, detail)] if actor else []
 
 
-def record(actor: str, action: str, target: str) -> None:
+def record(actor: str, action: str, target: str, detail: str | None = None) -> None:
     """Log a change that takes several writes. Call it before the first, so that a crash cannot hide who began it."""
-    dynamo.apply(entry(actor, action, target))
+    dynamo.apply(entry(actor, action, target, detail))
 
 
 def newest(page: str | None, limit: int, **wanted: str | None) -> tuple[list[Item], str | None]:

@@ -120,7 +120,7 @@ def start(request: Request, agent: str, payload: Any, **details: Any) -> records
         details["request_hash"] = payloads.request_hash(key, [agent, payload])
     new = store(agent, payload, **details, **_origin(request))
     if new.run.rerun_of and not (key and intake.earlier(new.run)):
-        audit.record(request.principal.name, "run.rerun", new.run.rerun_of)
+        audit.record(request.principal.name, "run.rerun", new.run.rerun_of, agent)
     return intake.submit_once(new) if key else intake.submit(new)
 
 
