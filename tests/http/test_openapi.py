@@ -16,6 +16,7 @@ from tests.support.provider import calls, says
 from tests.support.retrieval import CALLER, SETTINGS, embeddings, store
 from tests.support.sdk import Sdk, last, message
 
+from stretto.cloud import dynamo
 from stretto.connectors import health
 from stretto.connectors.routes import routes as connector_routes
 from stretto.features.voice import dialing
@@ -100,6 +101,12 @@ def test_every_operation_succeeds_with_the_answer_that_the_document_describes(ap
     first("listKeys")
     call("revokeKey")
     first("listAuditEntries")
+    ids["person_id"] = "person_" + "0" * 24
+    person = {"pk": "access#people", "sk": ids["person_id"], "id": ids["person_id"], "name": "dana@example.com"}
+    with app.stack.operated():
+        dynamo.apply(dynamo.RUNS.put(person | {"provider": "removed", "signed_in_at": 1, "purge_at": 2**33}))
+    first("listPeople")
+    call("signOutPerson")
 
     ids |= {"key": "echo", "id": "lost"}
     call("sendSample", {"payload": {"order": 2}})
@@ -176,6 +183,7 @@ def test_generated_requests_get_no_server_error(app, provider, examples):
         "agent_name": "fuzzed",
         "collection": "documented",
         "key_id": "none",
+        "person_id": "none",
         "run_id": run["run_id"],
         "approval_id": app.pending(1)[0]["id"],
         "agent_id": agent.id,

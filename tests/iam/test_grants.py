@@ -128,7 +128,7 @@ def test_only_the_api_may_write_a_credential_and_nobody_may_change_the_audit_log
         }
 
     granted, api = grants(full), full.arn_of("api")
-    for partition in ("access#keys", "access#person_0"):
+    for partition in ("access#keys", "access#people"):
         assert allowed(partition, "PutItem", "UpdateItem", "DeleteItem") == {api}
     assert allowed("audit", "UpdateItem", "DeleteItem") == set()
     assert allowed("audit", "Query") == {api}

@@ -17,6 +17,10 @@ from stretto.cloud.aws import Resource
 from stretto_infra.aws import identity, stages
 
 
+class CallFailed(StrettoError):
+    """AWS refused a call, or there are no credentials for it."""
+
+
 @dataclass(frozen=True)
 class FoundStack:
     id: str
@@ -127,4 +131,4 @@ def explained() -> Iterator[None]:
     try:
         yield
     except (BotoCoreError, ClientError) as error:
-        raise StrettoError(f"The call to AWS failed: {error}") from None
+        raise CallFailed(f"The call to AWS failed: {error}") from None

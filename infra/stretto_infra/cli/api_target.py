@@ -12,6 +12,7 @@ import click
 
 from stretto.base.errors import StrettoError
 from stretto.cloud.aws import Resource
+from stretto.features.access.credentials import id_in
 from stretto_infra.api_client import ApiClient
 from stretto_infra.cli.common import json_option, project_option
 from stretto_infra.local import saved_data
@@ -47,14 +48,18 @@ def findable(project: Path, url: str, api_key: str, **details: str | None) -> It
 def client(stage: str | None, url: str | None, project: Path) -> ApiClient:
     if stage is not None and url is not None:
         raise click.UsageError("Choose one of --stage and --url.")
+    key = os.environ.get("STRETTO_API_KEY", "").strip()
     if stage is not None:
         # Imported here, so that the other commands start quickly.
         from stretto_infra.aws import deployed, stages
 
-        found = deployed.DeployedStage(stage, project)
-        return ApiClient(found.outputs[stages.URL_OUTPUT], found.read(Resource.API_KEY))
+        try:
+            found = deployed.DeployedStage(stage, project)
+            # A named key puts its holder in the audit log. Any other is likely to be `stretto dev`'s.
+            return ApiClient(found.outputs[stages.URL_OUTPUT], key if id_in(key) else found.read(Resource.API_KEY))
+        except deployed.CallFailed as error:
+            raise StrettoError(f"{error}\nWithout access to AWS, pass --url, with a key in STRETTO_API_KEY.") from None
     if url is not None:
-        key = os.environ.get("STRETTO_API_KEY", "").strip()
         if not (url.startswith(("http://", "https://")) and key):
             raise click.UsageError("--url takes an address like https://host/stage, and the key in STRETTO_API_KEY.")
         return ApiClient(url, key)

@@ -70,6 +70,7 @@ for command in (
     spend.budgets,
     connectors.connectors,
     keys.keys,
+    keys.people,
     keys.audit,
     schema.schema,
 ):

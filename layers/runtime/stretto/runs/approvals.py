@@ -128,7 +128,8 @@ def note_decision(
     decided = events.ApprovalDecided(
         approval_id=approval_id, status="approved" if approved else "rejected", reason=reason, response=response, by=by
     )
-    logged = audit.entry(by, f"approval.{decision}", approval_id)
+    about = f"{asked.tool.rpartition('.')[2]} of {journal.run.agent_name}, in run {journal.run.run_id}"
+    logged = audit.entry(by, f"approval.{decision}", approval_id, about)
     _note(journal, decided, logged, *([resuming(journal)] if signals else []))
 
 

@@ -27,7 +27,7 @@ def erase_run(job: Job, run: Run, by: str, seconds: float) -> None:
         trial = Job(job.deadline - seconds * (1 - _CHECKING_SHARE), True, job.cancels, require_agent=job.require_agent)
         with suppress(Unfinished):
             trees.erase(trial, run)
-        audit.record(by, "run.erase", run.run_id)
+        audit.record(by, "run.erase", run.run_id, run.agent_name)
     trees.erase(job, run)
 
 
@@ -44,7 +44,7 @@ def erase_label(job: Job, page: str | None, by: str) -> str | None:
     ):
         raise InvalidInput(f"stretto.yaml has no label {name[:64]!r}, and no earlier run has this value")
     if not job.is_dry:
-        audit.record(by, "label.erase", label_hash)
+        audit.record(by, "label.erase", label_hash, name)
     cursor = page or START
     entries = RUNS.query("pk = :pk AND sk > :cursor", page_size=MAX_ENTRIES + 1, pk=partition, cursor=cursor)
     for number, entry in enumerate(entries):

@@ -31,7 +31,7 @@ def cancel(run_id: str, reason: str, by: str | None = None) -> None:
         else:
             # No user code has run, so no worker has anything to stop or clean up.
             note_end_unstarted(journal, reason)
-        journal.attach(*audit.entries(by, "run.cancel", run_id))
+        journal.attach(*audit.entries(by, "run.cancel", run_id, journal.run.agent_name))
 
     amend(run_id, request)
     with dispatch.retried_by_sweep():
