@@ -11,6 +11,7 @@ from tests.support.app import eventually
 from tests.support.faults import aborted, failing
 from tests.support.projects import llm_agent, pipeline, tool_agent
 from tests.support.provider import calls, fails, says
+from tests.support.sdk import Sdk, last, message
 from werkzeug import Response
 
 from stretto.cloud.sealing import MASK
@@ -200,6 +201,33 @@ def test_mcp_and_chat_requests_join_their_callers_trace(app, provider, collector
     assert app.http.post("/chat/chat", json=said, headers=parent).status_code == 200
 
     assert [collector.of(run["run_id"])[0].parent for run in app.runs(limit=2)[:2]] == [SPAN, SPAN]
+
+
+@pytest.mark.slow
+def test_a_sessions_turns_join_the_trace_of_the_message_that_led_to_them(app, provider, collector):
+    app.deploy(project(collector.url))
+    delegates = calls(("send_to_agent", {"agent": "clerk", "message": "Work"}))
+    provider.script(lambda seen: delegates if last(seen)["content"] == "Send" else says("Done."))
+    sdk, parent = Sdk(app.stack.url, app.stack.api_key), {"traceparent": f"00-{TRACE}-{SPAN}-01"}
+
+    def turns(count):
+        def ended():
+            own = (span for span in list(collector.spans) if span["gen_ai.conversation.id"] == session.id)
+            found = {span.id: span for span in own if span["gen_ai.operation.name"] == "invoke_agent"}
+            return len(found) == count and sorted(found.values(), key=lambda span: span.began)
+
+        return eventually(ended)
+
+    with sdk.client:
+        lead = sdk.coordinator(sdk.agent("clerk"))
+        session = sdk.session(lead, initial_events=[message("Send")], extra_headers=parent)
+        first, thread, after_report = turns(3)
+        sdk.send(session, message("Thanks"), extra_headers=parent)
+        thanked = turns(4)[-1]
+
+    (sending,) = named(collector.of(first["stretto.run.id"]), "execute_tool send_to_agent")
+    assert [turn.parent for turn in (first, thread, after_report, thanked)] == [SPAN, sending.id, sending.id, SPAN]
+    assert {turn.trace_id for turn in (first, thread, after_report, thanked)} == {TRACE}
 
 
 @pytest.mark.soak

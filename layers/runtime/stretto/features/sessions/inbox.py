@@ -31,7 +31,13 @@ def require_room(thread: Thread) -> None:
 
 
 def deliver(
-    change: Change, thread: Thread, content: list[Json], *, wakes: bool = True, sensitive: Sequence[str] = ()
+    change: Change,
+    thread: Thread,
+    content: list[Json],
+    traceparent: str | None,
+    *,
+    wakes: bool = True,
+    sensitive: Sequence[str] = (),
 ) -> list[Json]:
     """Queue a message, and return it as the agent's input rules redact it. It may contain `sensitive` answers."""
 
@@ -45,6 +51,7 @@ def deliver(
     item = {
         **stored.key(change.head.id, _place(thread, thread.received)),
         "content": store(shown),
+        "traceparent": traceparent,
         "answers": store(sensitive) if sensitive else None,
         # Computed now, since a redacted or joined message would not give the key.
         "key": keys.key_of(thread.agent_id, rule.key, blocks.text_of(content)) if rule else None,
@@ -87,7 +94,7 @@ def start_turn(change: Change, thread: Thread) -> None:
     thread.previewed = 0
     sensitive = [answer for item in taken for answer in blobs.load(item.get("answers") or "[]")]
     run = _new_run(change, thread, _payload(content), sensitive)
-    run = replace(run, held_input=taken[0].get("held") or run.held_input)
+    run = replace(run, held_input=taken[0].get("held") or run.held_input, traceparent=taken[-1].get("traceparent"))
     if key:
         key_place, place = keys.take_number(key, run)
         run = replace(run, key=key, key_place=key_place)

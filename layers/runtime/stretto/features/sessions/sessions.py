@@ -57,7 +57,7 @@ class NewSession(Labels):
     async_tools: rosters.Disabled | None = None
 
 
-def create(body: Json, idempotency_key: str | None) -> Json:
+def create(body: Json, idempotency_key: str | None, traceparent: str | None) -> Json:
     new = bodies.read(NewSession, body)
     session_id = stored.new_id("sesn", "session", idempotency_key) if idempotency_key else stored.new_id("sesn")
     if idempotency_key:
@@ -82,7 +82,7 @@ def create(body: Json, idempotency_key: str | None) -> Json:
         change.writes.append(details.saved(session_id))
         change.add_thread(change.head.primary, agent)
         if new.initial_events:
-            user_events.deliver({stored.new_id("sevt"): message for message in new.initial_events}, change)
+            user_events.deliver({stored.new_id("sevt"): message for message in new.initial_events}, traceparent, change)
 
     head = Head(
         id=session_id,

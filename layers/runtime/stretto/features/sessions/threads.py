@@ -50,7 +50,8 @@ def send(sender: Run, call: str, agent: str, message: str, thread_id: str | None
             raise InvalidInput(f"{sends} messages were sent since the user last wrote. Report to the user now.")
         head.sends_since_message += 1
         thread = _existing(change, target, member) if thread_id else _open(change, target, member)
-        delivered = inbox.deliver(change, thread, blocks.of(message), sensitive=sensitive)
+        traceparent = sender.trace.for_child(call, is_sampled=sender.traced)
+        delivered = inbox.deliver(change, thread, blocks.of(message), traceparent, sensitive=sensitive)
         content = blocks.of(sealing.mask(blocks.text_of(delivered), sensitive))
         sent = {"to_session_thread_id": target, "to_thread_id": target, "to_agent_name": thread.agent_name}
         change.emit(primary.id, {"type": "agent.thread_message_sent", **sent, "content": content}, event_id)

@@ -126,7 +126,8 @@ def _report(change: Change, thread: Thread, primary: Thread, run: Run) -> None:
     origin = {"agent": thread.agent_name, "thread_id": thread.id}
     report = {**origin, "status": run.status, "report": text, **views.truncation(run)}
     wakes = not (thread.interrupted or thread.archived_at)
-    inbox.deliver(change, primary, blocks.of(f"A report from a thread:\n{jsontext.dumps(report)}"), wakes=wakes)
+    message = blocks.of(f"A report from a thread:\n{jsontext.dumps(report)}")
+    inbox.deliver(change, primary, message, run.traceparent, wakes=wakes)
     received = {"from_session_thread_id": thread.id, "from_thread_id": thread.id, "from_agent_name": thread.agent_name}
     content = inbox.redacted(primary, blocks.of(text))
     change.emit(primary.id, {"type": "agent.thread_message_received", **received, "content": content})

@@ -19,7 +19,9 @@ from stretto.runs.scheduling import dispatch
 Received = Message | Interrupt | Answer
 
 
-def send(session_id: str, body: Json, idempotency_key: str | None, by: str, decider: Decider) -> Json:
+def send(
+    session_id: str, body: Json, idempotency_key: str | None, by: str, decider: Decider, traceparent: str | None
+) -> Json:
     head = Head.read(session_id)
     given = bodies.read(Events, body).events
     received = [
@@ -40,7 +42,7 @@ def send(session_id: str, body: Json, idempotency_key: str | None, by: str, deci
             entries = list(group)
             if kind is Message and not done[entries[0][0]]:
                 messages = {ids[index]: event for index, event in entries if isinstance(event, Message)}
-                changes.apply(session_id, partial(deliver, messages))
+                changes.apply(session_id, partial(deliver, messages, traceparent))
             for index, event in entries:
                 if isinstance(event, Answer):
                     data.append(_answer(head, event))
@@ -59,14 +61,14 @@ def send(session_id: str, body: Json, idempotency_key: str | None, by: str, deci
     return {"data": data}
 
 
-def deliver(messages: dict[str, Message], change: Change) -> None:
+def deliver(messages: dict[str, Message], traceparent: str | None, change: Change) -> None:
     """Queue messages, given by event id, for the primary thread and start its turn. Safe to repeat."""
     primary = change.thread(change.head.primary)
     if change.head.version and log.notes_on(change.head.id, next(iter(messages))):
         return
     _require_open(change.head)
     for event_id, message in messages.items():
-        content = inbox.deliver(change, primary, message.as_json()["content"])
+        content = inbox.deliver(change, primary, message.as_json()["content"], traceparent)
         change.emit(primary.id, {"type": "user.message", "content": content}, event_id)
     change.head.sends_since_message = 0
     inbox.start_turn(change, primary)

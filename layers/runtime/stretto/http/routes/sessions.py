@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from stretto.base import trace_context
 from stretto.features.sessions import deletion, log, sessions, stored, threads, user_events
 from stretto.features.sessions.saved import agents, environments
 from stretto.features.sessions.stored import Details, Head
@@ -112,7 +113,7 @@ def delete_environment(request: Request, environment_id: str) -> Json:
 @_add("POST /v1/sessions", "sessions:write", Session, body=sessions.NewSession, headers=IDEMPOTENT, scoped=True)
 def create_session(request: Request) -> Json:
     session_access.require_new(request)
-    return sessions.create(request.json, request.idempotency_key)
+    return sessions.create(request.json, request.idempotency_key, trace_context.parent_of(request.event.headers))
 
 
 @_add("GET /v1/sessions", "sessions:read", page_of(Session), query=queries.SessionsQuery, scoped=True)
@@ -149,7 +150,8 @@ def send_events(request: Request, session_id: str) -> Json:
         principal.require_agent(run.agent_name)
         return principal.name
 
-    return user_events.send(session_id, request.json, request.idempotency_key, principal.name, decider)
+    traceparent = trace_context.parent_of(request.event.headers)
+    return user_events.send(session_id, request.json, request.idempotency_key, principal.name, decider, traceparent)
 
 
 @_add_in_session(f"GET {_SESSION}/events", "sessions:read", page_of(SessionEvent), query=queries.EventsQuery)
