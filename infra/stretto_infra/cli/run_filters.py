@@ -20,6 +20,8 @@ def _time(_: click.Context, __: click.Parameter, text: str | None) -> str | None
     """Turn an age such as 2h into a time. The API reads everything else."""
     if age := re.fullmatch(r"([0-9]{1,4}) ?([smhdw])", text or ""):
         return (datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})).isoformat()
+    if text and not re.match("[0-9]{4}", text):
+        raise click.BadParameter("Give an age such as 30m, 2h or 7d, or a date or time such as 2026-03-01T09:30Z.")
     return text
 
 

@@ -1,14 +1,17 @@
 """Where labels come from, and what never becomes one."""
 
 import json
+import uuid
 
 import pytest
 from tests.runs.search.shop import ask, ids, rows
 from tests.support.app import eventually, spans
 from tests.support.provider import calls, says
-from tests.support.sdk import Sdk, message
+from tests.support.sdk import Sdk, last, message
 
-from stretto.runs import labels
+from stretto.cloud import dynamo
+from stretto.runs import executions, labels
+from stretto.runs.records import Run
 
 CODE = "90817263"
 
@@ -141,3 +144,32 @@ def test_a_sessions_turn_takes_the_most_messages_beside_its_labels(app, provider
 
     assert [row["session_id"] for row in rows(app, label_shop="north")] == [session.id]
     assert ask(app, path="/v1/agent-sessions", label_shop="north").json()["data"] == []
+
+
+@pytest.mark.slow
+def test_saved_agents_get_the_sessions_labels_and_a_thread_inherits_its_coordinators(app, provider):
+    asking = calls(("send_to_agent", {"agent": "member", "message": "Hi"}))
+    provider.script(lambda seen: asking if "ines" in last(seen)["content"] else says("Fine"))
+    sdk = Sdk(app.stack.url, app.stack.api_key)
+    lead = sdk.coordinator(member := sdk.agent("member"))
+    session = sdk.session(lead, metadata={"shop": "south"}, initial_events=[message('{"customer": "ines"}')])
+    sdk.wait_for_idle(session)
+
+    assert ids(app, label_shop="south") == [row["run_id"] for row in rows(app) if row["session_id"] == session.id]
+    assert [row["agent_name"] for row in rows(app, label_customer="ines")] == [member.id, lead.id]
+
+
+@pytest.mark.soak
+def test_a_rule_that_is_deployed_while_a_run_waits_hides_its_label(app, provider):
+    provider.script(says("Done"))
+    address = "late@example.com"
+    with app.stack.operated():
+        label = labels.as_stored({"customer": labels.Label(labels.hash_of("customer", address), address)})
+        accepted = Run(str(uuid.uuid4()), "private", json.dumps({"customer": address}), labels=label)
+        dynamo.apply(accepted.insert({}), *labels.entries(accepted))
+        executions.start(accepted)
+    app.finished(accepted.run_id)
+
+    (row,) = rows(app, label_customer=address)
+
+    assert (row["labels"]["customer"], row["input_preview"]) == (None, '{"customer":"[EMAIL_REDACTED]"}')

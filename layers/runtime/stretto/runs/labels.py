@@ -55,8 +55,12 @@ def on_arrival(run: Run, inherited: Labels, payload: Any, context: dict[str, Any
 
 
 def after_redaction(run: Run, known: Labels, redacted: Any, answers: Sequence[str]) -> Labels:
-    """Return the labels, with the values that redaction has left alone."""
-    return _completed(known, _paths(run)[0], redacted, answers)
+    """Return the labels, with only the values that redaction has left alone. Its rule may be newer than the run."""
+    paths = _paths(run)[0]
+    source = jsontext.parse_if_structured(redacted) if paths else None
+    hidden = {name for name, steps in paths.items() if _REDACTED.search(_as_text(lookup(source, steps)))}
+    known = {name: Label(label.hash, None) if name in hidden else label for name, label in known.items()}
+    return _completed(known, paths, source, answers)
 
 
 def after_change(run: Run, known: Labels, context: dict[str, Any], answers: Sequence[str]) -> Labels:

@@ -16,6 +16,7 @@ from stretto.features.sessions.stored import Details, Thread
 from stretto.features.sessions.wire import blocks
 from stretto.features.sessions.wire.bodies import Json
 from stretto.project.compiled import manifest
+from stretto.project.schema import arrival
 from stretto.runs import labels, payloads, records, unredacted
 from stretto.runs.conversations import conversation_queue
 from stretto.runs.records import Run
@@ -128,16 +129,17 @@ def _next_messages(change: Change, thread: Thread) -> tuple[list[Item], list[Jso
 
 def _new_run(change: Change, thread: Thread, payload: Any, sensitive: list[str]) -> Run:
     session_id, is_saved = change.head.id, agents.is_saved(thread.agent_id)
-    context = None
-    if not is_saved:
+    context = {}
+    if not is_saved or arrival.setting("labels"):
         metadata = (change.details or Details.read(session_id)).metadata
         context = {"session": {"id": session_id, "thread_id": thread.id, "metadata": metadata}}
-    return payloads.store(
+    run = payloads.store(
         thread.agent_id,
         payload,
         thread.run_id,
         sensitive,
-        context,
+        None if is_saved else context,
+        _coordinators_labels(change, thread),
         arrived_at=round(time.time(), 6),
         **records.due_soon(),
         **(records.watched() if change.now < change.head.watched_until else {}),
@@ -147,6 +149,17 @@ def _new_run(change: Change, thread: Thread, payload: Any, sensitive: list[str])
         # Only the session's own agent counts towards its `max_concurrent_runs`.
         slot="borrowed" if is_saved or thread.id != change.head.primary else None,
     ).run
+    # A saved agent is given no context, but erasure and budgets must still know whose session it is.
+    return replace(run, labels=labels.as_stored(labels.after_change(run, labels.of(run), context, sensitive)))
+
+
+def _coordinators_labels(change: Change, thread: Thread) -> labels.Labels:
+    """Return what a thread's turn inherits, as a child would: the labels of the coordinator's latest turn."""
+    if thread.id == change.head.primary or not arrival.setting("labels"):
+        return {}
+    primary = change.thread(change.head.primary)
+    turn = records.find(primary.run_of(primary.turns))
+    return labels.of(turn) if turn else {}
 
 
 def _waiting(change: Change, thread: Thread) -> Iterator[Item]:
