@@ -14,7 +14,7 @@ from tests.support.app import eventually
 from tests.support.cli import stretto
 from tests.support.projects import llm_agent
 from tests.support.sdk import Sdk, message
-from tests.support.streams import User, chat_connector, start_watched, token
+from tests.support.streams import User, chat_connector, start_watched, texts, token
 
 from stretto.cloud import dynamo, sealing
 from stretto.cloud.aws import Resource
@@ -77,6 +77,8 @@ def test_a_label_leaves_no_trace_and_another_customer_is_untouched(app, provider
     assert {place: after[place] for place in traces_of(after, erik)} == {p: before[p] for p in traces_of(before, erik)}
     run(app, "helper", customer=erik, room=erik)
     assert "Erik was here" in str(provider.requests[-1].body["messages"][1])
+    assert app.get(run(app, "helper", **mine))["status"] == "completed"
+    assert [each["role"] for each in provider.requests[-1].body["messages"]] == ["system", "user"]
 
 
 @pytest.mark.slow
@@ -122,6 +124,11 @@ def test_chats_sessions_cookies_and_what_was_set_aside_leave_no_trace(app, provi
     after = stored(app)
     assert traces_of(after, dora, secret) == []
     assert [place for place in after if session.id in place or turn["session_id"] in place] == [f"run#{session.id} run"]
+
+    assert app.http.get("/chat/help/threads/t1/events", headers=user.headers).status_code == 404
+    user.say("Me again")
+    assert texts(user.read()) == ["Me again"] * 2
+    assert secret not in str(provider.requests[-1].body)
 
 
 @pytest.mark.soak

@@ -1,7 +1,9 @@
 """What erasure refuses, leaves and reports, and that an erased run's event starts nothing."""
 
 import json
+import math
 import time
+import uuid
 
 import pytest
 from tests.cli.terminal import on_terminal, reaching
@@ -19,8 +21,13 @@ from tests.support.faults import Injector, failing
 
 from stretto.cloud import dynamo
 from stretto.connectors.kind import Queue
+from stretto.engine.supervision.takeover import Invocation
+from stretto.features.erasure import histories
+from stretto.features.erasure.job import Job
 from stretto.runs import labels
 from stretto.runs.conversations.conversation import Head
+from stretto.runs.journal.journal import Journal, Superseded
+from stretto.runs.records import Run
 
 SETTINGS = {"stretto.yaml": shop.LABELS}
 
@@ -83,6 +90,28 @@ def test_a_child_waits_for_its_parent_and_a_limited_key_keeps_to_its_agents(app)
     assert traces_of(stored(app), dora, erik) == []
 
 
+def test_a_worker_that_read_a_run_before_it_was_cancelled_cannot_claim_it_half_erased(app):
+    app.deploy(shop.FILES)
+    with app.stack.operated():
+        dynamo.apply((queued := Run(str(uuid.uuid4()), "echo", "{}")).insert({}))
+        stale = Journal(queued)
+    app.api("POST", f"/v1/runs/{queued.run_id}/cancel")
+
+    def has_only_its_record():
+        return [item["sk"] for item in app.table() if item["pk"] == f"run#{queued.run_id}"] == ["run"]
+
+    with failing(app.stack, by=["api"], when=has_only_its_record):
+        assert delete(app, queued.run_id).is_server_error
+
+    stale.note(Invocation(time.time() + 60, None, None).claim(), status="running")
+    with app.stack.operated(), pytest.raises(Superseded):
+        stale.commit()
+
+    assert delete(app, queued.run_id).is_success
+    # Its schedule may have fired just before it was cancelled.
+    assert not app.stack.functions["trigger"].invoke(json.dumps({"scheduled_run_id": queued.run_id}).encode()).failed
+
+
 @pytest.mark.slow
 def test_a_conversation_loses_only_the_erased_runs_and_waits_for_one_that_uses_it(app, provider):
     dora, erik, slip, room = name(), name(), name(), name()
@@ -108,6 +137,33 @@ def test_a_conversation_loses_only_the_erased_runs_and_waits_for_one_that_uses_i
     run(app, "helper", customer=erik, room=room)
     asked = [json.loads(m["content"]) for m in provider.requests[-1].body["messages"] if m["role"] == "user"]
     assert [each.get("note") for each in asked] == [None, "please refund it", None]
+
+    # A run that ends during a request can add to a conversation which that request has already deleted.
+    late = run(app, "helper", customer=dora, room=room)
+    with app.stack.operated():
+        histories.remove(Job(math.inf, conversations={session_id}), session_id, {late})
+    assert dora not in app.api("GET", f"/v1/agent-sessions/{session_id}").json()["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize(
+    "is_awaited", [pytest.param(False, marks=pytest.mark.slow), pytest.param(True, marks=pytest.mark.soak)]
+)
+def test_a_run_that_waits_behind_a_cancelled_one_does_not_start(app, provider, is_awaited):
+    dora = name()
+    app.deploy(shop.FILES, SETTINGS)
+    provider.script(shop.parrot)
+    mine = {"customer": dora, "room": dora}
+    app.start("helper", mine | {"note": "please refund it"})
+    app.pending(1)
+    if is_awaited:
+        app.start("work", {"customer": dora, "note": "a", "children": [mine | {"agent": "helper"}]})
+        eventually(lambda: len(app.runs(**{"label.customer": dora})) == 3)
+    else:
+        app.start("helper", mine)
+
+    eventually(lambda: not erase(app, label="customer", value=dora, cancel=True)["left"])
+
+    assert (len(provider.requests), traces_of(stored(app), dora)) == (1, [])
 
 
 @pytest.mark.slow

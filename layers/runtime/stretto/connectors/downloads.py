@@ -61,7 +61,8 @@ def start_with_files(
 
     If a download may work later, raise Unfinished so that the vendor sends the message again, unless `is_last_try`.
     """
-    if downloads and all(records.find(run_id_of(connector, identity, agent)) for agent in connector.agents):
+    run_ids = {run_id_of(connector, identity, agent) for agent in connector.agents}
+    if downloads and records.taken(run_ids) == run_ids:
         return
     files, skipped = _fetch(downloads, is_last_try)
     payload = payload | ({"files": files} if files else {}) | ({"skipped_files": skipped} if skipped else {})

@@ -26,8 +26,9 @@ MAX_ERROR_CHARS = 2000
 # How long a writer has to make the calls that follow from its write, before the sweep makes them.
 SWEEP_DELAY_SECONDS = 45
 UNFINISHED = "attribute_not_exists(#ended_at)"
-# The first release could leave a few attributes behind an erased run, which are no run.
-_EXISTS = "attribute_exists(#agent_name)"
+# The first release could leave a few attributes behind an erased run, which are no run. Once erasure has begun, the
+# journal's sequence numbers are free again, so only this stops a stale worker from claiming a cancelled run.
+_EXISTS = "attribute_exists(#agent_name) AND attribute_not_exists(#erasing)"
 # A tombstone, which `erasure` leaves in place of a record, keeps the id taken.
 _IS_UNUSED = "attribute_not_exists(#agent_name) AND attribute_not_exists(#erased_at)"
 _ID_NAMESPACE = uuid.UUID("6d0c1c0e-5b0f-4f5e-9a43-73747265746f")
@@ -228,7 +229,7 @@ class Run:
 
 
 def update(run_id: str, changes: Item, condition: str | None = None, *, also: str = "", **values: Any) -> Write:
-    """Build an update that fails if the run has been erased. DynamoDB would create the item."""
+    """Build an update that fails once the run's erasure has begun. DynamoDB would create the item."""
     condition = f"{_EXISTS} AND ({condition})" if condition else _EXISTS
     return RUNS.update(key(run_id), changes, condition, also=also, **values)
 
@@ -268,6 +269,11 @@ def find(run_id: str) -> Run | None:
 def find_many(run_ids: Iterable[str]) -> dict[str, Run]:
     """Return the runs that exist, by id."""
     return {item["run_id"]: Run.from_item(item) for item in RUNS.get_many(map(key, run_ids)) if "agent_name" in item}
+
+
+def taken(run_ids: Iterable[str]) -> set[str]:
+    """Return the ids that a run or a tombstone has."""
+    return {item["run_id"] for item in RUNS.get_many(map(key, run_ids)) if "agent_name" in item or "erased_at" in item}
 
 
 def load(run_id: str) -> Run:

@@ -119,8 +119,8 @@ class Kafka(KafkaKind):
     def _still_to_store(self, events: list[_Event]) -> list[_Event]:
         """Skip what an earlier delivery stored, so that even a batch that keeps timing out gets further each time."""
         wanted = [[run_id_of(self, each.identity, agent) for agent in self._agents_for(each)] for each in events]
-        stored = records.find_many({run_id for run_ids in wanted for run_id in run_ids})
-        done = next((at for at, run_ids in enumerate(wanted) if not stored.keys() >= set(run_ids)), len(events))
+        stored = records.taken({run_id for run_ids in wanted for run_id in run_ids})
+        done = next((at for at, run_ids in enumerate(wanted) if not stored >= set(run_ids)), len(events))
         # The last one that is stored may not have been launched.
         return events[max(done - 1, 0) :]
 

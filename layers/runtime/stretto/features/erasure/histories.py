@@ -28,7 +28,8 @@ class _Others(NamedTuple):
 def remove(job: Job, session_id: str, run_ids: set[str], opened: SessionOpened | None = None) -> None:
     """`opened` is how a single run found the conversation. Raises Conflict while another run is in it."""
     head = Head.read(session_id)
-    if not (head.position or head.holder) or session_id in job.conversations:
+    # A run can have added to it since this job deleted it, so only a dry run may skip it.
+    if not (head.position or head.holder) or (job.is_dry and session_id in job.conversations):
         return
     if not (job.label or opened or run_ids & conversation.authors(session_id)):
         return

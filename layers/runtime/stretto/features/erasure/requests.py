@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 
 from stretto.base.errors import Conflict, InvalidInput, Unfinished
 from stretto.cloud.dynamo import RUNS, Item
@@ -10,6 +11,7 @@ from stretto.features.erasure.job import Job, labels_of
 from stretto.project.schema import arrival
 from stretto.runs import audit, labels, listing, records
 from stretto.runs.conversations import label_links
+from stretto.runs.ending import control
 from stretto.runs.ending.erasure import NotReleased
 from stretto.runs.records import Run
 
@@ -46,7 +48,10 @@ def erase_label(job: Job, page: str | None, by: str) -> str | None:
     if not job.is_dry:
         audit.record(by, "label.erase", label_hash, name)
     cursor = page or START
-    entries = RUNS.query("pk = :pk AND sk > :cursor", page_size=MAX_ENTRIES + 1, pk=partition, cursor=cursor)
+    found = RUNS.query("pk = :pk AND sk > :cursor", page_size=MAX_ENTRIES + 1, pk=partition, cursor=cursor)
+    entries = list(islice(found, MAX_ENTRIES + 1))
+    if job.cancels and not job.is_dry:
+        _cancel_all(job, entries)
     for number, entry in enumerate(entries):
         if number == MAX_ENTRIES or (number and job.is_late):
             return cursor
@@ -67,6 +72,18 @@ def leaving(job: Job, identifier: str) -> Iterator[None]:
         yield
     except (Conflict, NotReleased) as reason:
         job.left[identifier] = reason
+
+
+def _cancel_all(job: Job, entries: list[Item]) -> None:
+    """Cancel the label's runs, newest first. One that is queued would start once the run ahead of it was cancelled."""
+    runs = records.find_many({entry["run_id"] for entry in entries if "run_id" in entry})
+    own = {run_id: run for run_id, run in runs.items() if job.label in labels_of(run) and not run.thread_of}
+    for run in sorted(own.values(), key=lambda run: run.created_at, reverse=True):
+        # A parent outside the label must get its result.
+        is_needed = run.awaited and run.parent_run_id not in own
+        if not (run.finished or is_needed or job.is_late):
+            control.cancel(run.run_id, trees.REASON)
+            job.cancelled.add(run.run_id)
 
 
 def _erase_entry(job: Job, entry: Item) -> None:
