@@ -75,10 +75,10 @@ def leaving(job: Job, identifier: str) -> Iterator[None]:
 
 
 def _cancel_all(job: Job, entries: list[Item]) -> None:
-    """Cancel the label's runs, newest first. One that is queued would start once the run ahead of it was cancelled."""
+    """Cancel the label's runs before any is erased, so that none goes on working meanwhile."""
     runs = records.find_many({entry["run_id"] for entry in entries if "run_id" in entry})
     own = {run_id: run for run_id, run in runs.items() if job.label in labels_of(run) and not run.thread_of}
-    for run in sorted(own.values(), key=lambda run: run.created_at, reverse=True):
+    for run in trees.newest_first(own.values()):
         # A parent outside the label must get its result.
         is_needed = run.awaited and run.parent_run_id not in own
         if not (run.finished or is_needed or job.is_late):

@@ -1,6 +1,7 @@
 """Erases a run with all that it started. Children go first, since only their parent's journal lists them."""
 
 import time
+from collections.abc import Iterable
 
 from stretto.base.errors import Conflict, Unfinished
 from stretto.features.erasure import histories
@@ -53,6 +54,11 @@ def erase_with_children(job: Job, run: Run) -> None:
     job.runs.add(run.run_id)
 
 
+def newest_first(runs: Iterable[Run]) -> list[Run]:
+    """Return the order in which to cancel runs. One that is queued would start once the run ahead of it had ended."""
+    return sorted(runs, key=lambda run: run.created_at, reverse=True)
+
+
 def ended(job: Job, runs: list[Run]) -> list[Run]:
     """Return the runs once they have ended, which they must have unless the job cancels."""
     unfinished = [run for run in runs if not run.finished]
@@ -61,7 +67,7 @@ def ended(job: Job, runs: list[Run]) -> list[Run]:
     if job.is_dry:
         job.cancelled.update(run.run_id for run in unfinished)
         return runs
-    for run in unfinished:
+    for run in newest_first(unfinished):
         control.cancel(run.run_id, REASON)
         job.cancelled.add(run.run_id)
         if job.is_late:
