@@ -90,18 +90,17 @@ def test_a_child_waits_for_its_parent_and_a_limited_key_keeps_to_its_agents(app)
     assert traces_of(stored(app), dora, erik) == []
 
 
+@pytest.mark.slow
 def test_a_worker_that_read_a_run_before_it_was_cancelled_cannot_claim_it_half_erased(app):
     app.deploy(shop.FILES)
     with app.stack.operated():
         dynamo.apply((queued := Run(str(uuid.uuid4()), "echo", "{}")).insert({}))
         stale = Journal(queued)
     app.api("POST", f"/v1/runs/{queued.run_id}/cancel")
-
-    def has_only_its_record():
-        return [item["sk"] for item in app.table() if item["pk"] == f"run#{queued.run_id}"] == ["run"]
-
-    with failing(app.stack, by=["api"], when=has_only_its_record):
+    # The bucket is first listed once the journal is gone.
+    with failing(app.stack, "s3 GET ?list-type", by=["api"]):
         assert delete(app, queued.run_id).is_server_error
+    assert [item["sk"] for item in app.table() if item["pk"] == f"run#{queued.run_id}"] == ["run"]
 
     stale.note(Invocation(time.time() + 60, None, None).claim(), status="running")
     with app.stack.operated(), pytest.raises(Superseded):

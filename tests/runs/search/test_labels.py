@@ -155,7 +155,7 @@ def test_saved_agents_get_the_sessions_labels_and_a_thread_inherits_its_coordina
     session = sdk.session(lead, metadata={"shop": "south"}, initial_events=[message('{"customer": "ines"}')])
     sdk.wait_for_idle(session)
 
-    assert ids(app, label_shop="south") == [row["run_id"] for row in rows(app) if row["session_id"] == session.id]
+    assert [row["agent_name"] for row in rows(app, label_shop="south")] == [lead.id, member.id, lead.id]
     assert [row["agent_name"] for row in rows(app, label_customer="ines")] == [member.id, lead.id]
 
 
