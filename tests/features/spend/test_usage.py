@@ -80,7 +80,7 @@ def test_each_run_counts_once_in_every_grouping(app, provider):
 
     hashed = labels.hash_of("customer", "ann")
     with app.stack.operated():
-        dynamo.apply(RUNS.delete(counting.value_key(hashed)))
+        dynamo.apply(RUNS.update(counting.value_key(hashed), {"purge_at": 1}))
     assert (None, hashed, 3) in figures(usage(app, "label.customer"), "label.customer", "label_hash", "cost_usd")
 
     options = ("--url", app.stack.url, "--from", runs[0]["created_at"][:10], "--group-by", "label.customer")

@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -49,7 +50,8 @@ def read(question: Question, limit: int, after: str | None) -> tuple[list[Row], 
             fields = {"agent": agent, "day": day, "model": model}
             groups[tuple(fields.get(name, hashed) for name in question.group_by)].update(figures)
     found = RUNS.get_many(counting.value_key(hashed) for hashed in hashes if hashed != NONE)
-    values = {item["pk"].rpartition("#")[2]: item["value"] for item in found}
+    # DynamoDB can take days to delete an item that has expired.
+    values = {item["pk"].rpartition("#")[2]: item["value"] for item in found if item["purge_at"] > time.time()}
     return [_row(question, group, groups[group], values) for group in sorted(groups)], next_page
 
 
