@@ -1,8 +1,10 @@
 """Named keys and the audit log's route."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
+from tests.aws.fake_account import Account
 from tests.http.holders import Holder, logged
 from tests.support import faults
 from tests.support.app import App
@@ -53,6 +55,15 @@ def test_a_key_is_shown_once_and_stops_working_in_every_function_when_revoked(ap
     assert revoked["revoked_at"]
     assert key not in admin.request("DELETE", f"/v1/keys/{key}").text
     assert logged(app, admin) == [("key.create", created["id"]), ("key.revoke", created["id"])]
+
+
+def test_a_command_for_a_stage_uses_a_named_key_and_needs_no_right_to_the_stages_own(app, tmp_path):
+    admin, command = Holder(app, "admin"), ("audit", "--stage", "main", "--project", tmp_path)
+    with closing(Account()) as aws:
+        aws.deploy(None, app.stack.url)
+        aws.refused["GetSecretValue"] = ["AccessDeniedException"]
+        assert f"{admin.name} as admin" in aws.stretto(*command, STRETTO_API_KEY=admin.key).stdout
+        assert "pass --url" in aws.stretto(*command, STRETTO_API_KEY="local-api-key").stderr
 
 
 def test_a_key_as_it_was_first_stored_keeps_working(app):
