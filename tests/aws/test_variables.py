@@ -48,7 +48,7 @@ def deploy(aws, command, monkeypatch):
             aws.add_connectors(scopes, **derived)
             return {output["OutputKey"]: output["OutputValue"] for output in aws.stack["Outputs"]}
 
-        assembly = SimpleNamespace(stack="stretto-main", release="0", connectors=[], scopes=scopes)
+        assembly = SimpleNamespace(stack="stretto-main", release="0", connectors=[], scopes=scopes, uses_sign_in=False)
         monkeypatch.setattr(deploying, "synthesize", lambda *_: assembly)
         monkeypatch.setattr(toolkit, "require_node", lambda *_: None)
         monkeypatch.setattr(toolkit, "deploy", update_stack)

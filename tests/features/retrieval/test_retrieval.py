@@ -294,4 +294,5 @@ def test_titan_is_asked_for_each_text_in_turn(stack, provider):
     event = {"operation": "embed", "request": {"model": model, "texts": texts}}
     answer = json.loads(stack.functions["model"].invoke(json.dumps(event).encode()).payload)
     ModelFunction(stack).restart({})
-    assert answer == {"reply": {"model": model, "vectors": [[1, 0.5], [2, 0.5], [3, 0.5]]}}
+    used = {"input_tokens": 3, "cost_usd": pytest.approx(6e-8)}
+    assert answer == {"reply": {"model": model, "vectors": [[1, 0.5], [2, 0.5], [3, 0.5]], **used}}
