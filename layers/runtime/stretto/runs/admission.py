@@ -16,6 +16,7 @@ from stretto.runs.journal.journal import Journal, Superseded
 from stretto.runs.journal.state import RunState
 from stretto.runs.records import Run
 from stretto.runs.scheduling import keys
+from stretto.runs.unredacted import is_redacted
 
 
 def admit(
@@ -35,9 +36,7 @@ def admit(
         payload = jsontext.parse_if_structured(read_payload())
         key = keys.key_of(run.agent_name, rules.key, payload)
         # Many users share a key that an earlier agent redacted, and must not displace each other.
-        on_conflict = (
-            "queue" if conversation.is_redacted(conversation.key_at(rules.key, payload)) else rules.on_conflict
-        )
+        on_conflict = "queue" if is_redacted(conversation.key_at(rules.key, payload)) else rules.on_conflict
     attempt = 0
     while True:
         changes, writes, displaced = _place(run, key, on_conflict) if key else ({}, [], None)

@@ -5,7 +5,6 @@ A label is set the first time its path has a value, and never changes. Keys, cou
 
 import hashlib
 import json
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,8 +15,8 @@ from stretto.cloud.dynamo import RUNS, Item, Write
 from stretto.project.schema import arrival
 from stretto.runs import previews, records
 from stretto.runs.records import Run
+from stretto.runs.unredacted import is_redacted
 
-_REDACTED = re.compile(rf"\[[A-Z_]+_REDACTED\]|{re.escape(sealing.MASK)}")
 _Paths = dict[str, list[str]]
 
 
@@ -58,7 +57,7 @@ def after_redaction(run: Run, known: Labels, redacted: Any, answers: Sequence[st
     """Return the labels, with only the values that redaction has left alone. Its rule may be newer than the run."""
     paths = _paths(run)[0]
     source = jsontext.parse_if_structured(redacted) if paths else None
-    hidden = {name for name, steps in paths.items() if _REDACTED.search(_as_text(lookup(source, steps)))}
+    hidden = {name for name, steps in paths.items() if is_redacted(_as_text(lookup(source, steps)))}
     known = {name: Label(label.hash, None) if name in hidden else label for name, label in known.items()}
     return _completed(known, paths, source, answers)
 
@@ -118,7 +117,7 @@ def _completed(known: Labels, paths: _Paths, source: Any, answers: Sequence[str]
     for name, steps in paths.items():
         value = _as_text(lookup(source, steps))
         # Many customers share a redacted value. A sensitive answer could be guessed from its hash, or by searching.
-        if value and not _REDACTED.search(value) and sealing.mask(value, answers) == value:
+        if value and not is_redacted(value) and sealing.mask(value, answers) == value:
             found = Label(hash_of(name, value), previews.shortened(value) if may_show else None)
             if labels.setdefault(name, found).hash == found.hash:
                 labels[name] = found

@@ -19,6 +19,7 @@ from stretto.runs.conversations import conversation, conversation_queue
 from stretto.runs.journal import events
 from stretto.runs.journal.journal import Journal
 from stretto.runs.journal.state import SYSTEM_CONTEXT_KEYS, RunState
+from stretto.runs.unredacted import is_redacted
 from stretto.runs.views import waits
 
 
@@ -34,7 +35,7 @@ def open_turn(execution: Execution) -> None:
     if not run.session_id and key is None:
         raise RunFailed(f"The session key `{options.key}` is missing or empty")
     # A key from `input.` was read on arrival, before any redaction of this run's.
-    if conversation.is_redacted(key) and (not run.session_id or (options.key or "").startswith("context.")):
+    if is_redacted(key) and (not run.session_id or (options.key or "").startswith("context.")):
         remedy = "Take it from `input.`, and from a value that no earlier agent redacts"
         raise RunFailed(f"The session key `{options.key}` was redacted, so users would share it. {remedy}")
     execution.commit()

@@ -3,7 +3,6 @@
 Entries are only appended. Those up to `through`, and `skip` messages of the next, are replaced by the summary.
 """
 
-import re
 import time
 import zlib
 from collections.abc import Callable, Collection, Iterator
@@ -14,19 +13,19 @@ from stretto.base import jsontext
 from stretto.base.compatibility import known_fields
 from stretto.base.errors import Conflict, NotFound
 from stretto.base.paths import MISSING, lookup
-from stretto.cloud import blobs, dynamo, sealing
+from stretto.cloud import blobs, dynamo
 from stretto.cloud.dynamo import RUNS, Item, Write
 from stretto.project.schema.arrival import Rules
 from stretto.runs import audit, payloads, records
 from stretto.runs.conversations import label_links
 from stretto.runs.journal.state import iso
 from stretto.runs.records import Run
+from stretto.runs.unredacted import is_redacted
 
 _ENTRY_INLINE_BYTES = 32_000
 _MAX_SHOWN_KEY_CHARS = 200
 _ERASED = "erased#"
 RUN_LOG = "turn#"
-_REDACTED = re.compile(rf"\[[A-Z_]+_REDACTED\]|{re.escape(sealing.MASK)}")
 
 
 @dataclass
@@ -105,10 +104,6 @@ def id_on_arrival(agent: str, rules: Rules, read_payload: Callable[[], Any]) -> 
 
 def key_was_redacted(rules: Rules, payload: Any) -> bool:
     return is_redacted(key_at(rules.session_key, {"input": jsontext.parse_if_structured(payload)}))
-
-
-def is_redacted(key: str | None) -> bool:
-    return bool(_REDACTED.search(key or ""))
 
 
 def cursor_after(position: int) -> str:
