@@ -1,5 +1,5 @@
-"""One fault at one AWS call of a run with a key, a slot, a child, a schedule, an approval, a session
-and a redacted input.
+"""One fault at one AWS call of a run with a key, a slot, a child, a schedule, an approval, a session,
+a redacted input, a label and a budget.
 
 The calls are listed by watching a clean pass, so a new call is covered as soon as it is made.
 `make test` tries a seeded sample, and `make faults` tries every fault at every call.
@@ -16,7 +16,7 @@ import pytest
 from tests.support.app import PATIENCE_SECONDS, App, eventually, spans
 from tests.support.clock import DAY, stack_with_clock
 from tests.support.faults import FAULTS, Injector
-from tests.support.projects import llm_agent, tool_agent
+from tests.support.projects import MODEL, llm_agent, tool_agent
 from tests.support.provider import calls, says
 
 pytestmark = pytest.mark.slow
@@ -45,6 +45,14 @@ DESK = llm_agent(
     session={"key": "input.customer"},
     guardrails={"input": [{"type": "pii", "mode": "redact"}]},
 )
+# A token costs a dollar, and no pass reaches the limit.
+SETTINGS = {
+    "stretto.yaml": f"""
+        labels: {{customer: input.customer}}
+        budgets: [{{per: run, usd: 100000}}]
+        prices: {{{MODEL}: {{input: 1000000, output: 1000000}}}}
+    """
+}
 EMAIL = "ada.quill@example.com"
 
 
@@ -114,6 +122,7 @@ class Scenario:
         assert not [key for key in self.app.objects("held/") if key.split("/")[1] in self.ids.values()]
         children = [item for item in self.app.table() if item.get("parent_run_id") == main["run_id"]]
         assert sorted(child["agent_name"] for child in children) == ["check", "remind"]
+        self._check_counters()
         ran = Counter(mark.split()[1] for mark in self.app.marks() if mark.startswith(self.case))
         tools = [
             span
@@ -133,12 +142,22 @@ class Scenario:
             else:
                 assert (span["status"], ran[span["name"]]) in (("ok", 1), ("unknown", 1), ("unknown", 0)), span
 
+    def _check_counters(self):
+        """Each run and each reply is counted once, and the label finds the children too."""
+        runs, table = self.app.runs(), self.app.table()
+        cost = sum(run["cost_usd"] for run in runs)
+        since = min(run["created_at"] for run in runs)[:10]
+        (usage,) = self.app.api("GET", "/v1/usage", params={"from": since}).json()["data"]
+        assert (usage["runs"], usage["cost_usd"]) == (5, cost)
+        assert sum(item["spent"] for item in table if item["pk"].startswith("budget#")) == cost * 10**12 > 0
+        assert len(self.app.runs(**{"label.customer": "b"})) == 4
+
 
 @pytest.fixture(scope="module")
 def play(tmp_path_factory, provider_server):
     folder = tmp_path_factory.mktemp("faults")
     with stack_with_clock(folder, provider_server) as clock, App(clock.stack, folder) as app:
-        app.deploy(TOOLS, DESK, tool_agent("check", "t.check"), tool_agent("remind", "t.remind"))
+        app.deploy(TOOLS, SETTINGS, DESK, tool_agent("check", "t.check"), tool_agent("remind", "t.remind"))
 
         def play(point=None, fault=None):
             app.forget_runs()
