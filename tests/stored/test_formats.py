@@ -67,10 +67,24 @@ def test_a_chats_thread_replays_and_its_ids_resume_as_they_did(restored):
             assert holds(user.read(event["_id"]), events[had:])
 
 
+def test_keys_reach_what_they_did_and_an_erased_event_starts_nothing(restored):
+    app, _, sample = restored
+    for key, own in sample.get("runs_of_keys", {}).items():
+        listed = app.http.get("/v1/runs", headers={"x-api-key": key})
+        assert [run["run_id"] for run in listed.json()["data"]] == own if own else listed.status_code == 401
+    for key, run_id in sample.get("erased_events", {}).items():
+        assert app.start("desk", {"customer": "erik"}, headers={"Idempotency-Key": key}) == run_id
+        assert app.api("GET", f"/v1/runs/{run_id}").status_code == 404
+
+
 def test_waiting_runs_resume_and_repeat_nothing(restored, provider):
     app, clock, sample = restored
     provider.script(lambda _: says("done"))
-    app.decide(app.pending(1)[0], "approve")
+    if token := sample.get("approval_token"):
+        decision, headers = {"decision": "approve", "approver": "Ann"}, {"Authorization": f"Bearer {token}"}
+        assert app.http.post("/approvals/webhook", json=decision, headers=headers).status_code == 200
+    else:
+        app.decide(app.pending(1)[0], "approve")
 
     def settled():
         clock.advance(1200)

@@ -1,4 +1,4 @@
-"""Programs written against a release keep working. `surface-1.json` is that of 957da0c: never regenerate it."""
+"""Programs written against a release keep working. `surface-1.json` is that of 957da0c. Never regenerate one."""
 
 import json
 import re
@@ -8,7 +8,8 @@ import pytest
 from tests.stored import surface
 from tests.support.projects import tool_agent
 
-RELEASED = json.loads(Path(__file__).with_name("surface-1.json").read_text())
+SURFACES = [json.loads(path.read_text()) for path in sorted(Path(__file__).parent.glob("surface-*.json"))]
+RELEASED = SURFACES[0]
 
 
 def assert_takes_the_same_calls(now, released, name):
@@ -20,7 +21,7 @@ def assert_takes_the_same_calls(now, released, name):
 
 def test_functions_and_classes_take_the_same_calls():
     now = surface.callables()
-    for name, released in RELEASED["callables"].items():
+    for name, released in (pair for each in SURFACES for pair in each["callables"].items()):
         assert_takes_the_same_calls(now[name], released, name)
 
 
@@ -33,7 +34,7 @@ def test_the_cdk_stack_takes_the_same_calls():
 
 def test_commands_keep_their_options_and_arguments():
     now = surface.commands()
-    for name, released in RELEASED["commands"].items():
+    for name, released in (pair for each in SURFACES for pair in each["commands"].items()):
         assert released["options"].items() <= now[name]["options"].items(), name
         # A caller never types an argument's name.
         assert len(now[name]["arguments"]) >= len(released["arguments"]), name
@@ -41,7 +42,7 @@ def test_commands_keep_their_options_and_arguments():
 
 
 def test_yaml_keeps_its_fields():
-    assert set(RELEASED["yaml_fields"]) - set(surface.yaml_fields()) == set()
+    assert {field for each in SURFACES for field in each["yaml_fields"]} - set(surface.yaml_fields()) == set()
 
 
 def test_user_code_imports_the_same_names_from_connic(app):
@@ -64,4 +65,4 @@ def test_every_route_is_still_served(app):
 
     assert is_missing("GET /v1/nothing")
     assert is_missing("PUT /v1/runs")
-    assert list(filter(is_missing, RELEASED["routes"])) == []
+    assert list(filter(is_missing, sorted({route for each in SURFACES for route in each["routes"]}))) == []
