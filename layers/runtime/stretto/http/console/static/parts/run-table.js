@@ -31,7 +31,7 @@ const COLUMNS = {
   Created: (run) => time(run.created_at),
   Duration: runTime,
   Tokens: (run) => (usedModel(run) ? count(run.token_usage.total_tokens) : NONE),
-  Cost: (run) => (usedModel(run) ? cost(run.cost_usd) : NONE),
+  Cost: (run) => (usedModel(run) || run.cost_usd ? cost(run.cost_usd) : NONE),
 };
 
 export const runTable = (runs, nothing) => table("Runs", COLUMNS, runs, (run) => run.run_id, nothing);
