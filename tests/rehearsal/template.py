@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from stretto.cloud.aws import Resource
 from stretto_infra.aws.stages import logical_id
 from stretto_infra.local.resources import ACCOUNT
 
@@ -44,6 +45,8 @@ class Template:
             "AWS::URLSuffix": "amazonaws.com",
             "Gateway": "rehearsal",
             **{logical_id(resource): value for resource, value in ids.items()},
+            # Its logical id is older than its variable.
+            "Alarms": ids[Resource.ALARM_TOPIC],
             **arns,
             **aliases,
         }
