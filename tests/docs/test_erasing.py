@@ -8,7 +8,7 @@ from tests.support.projects import tool_agent
 @executes("guides/erasing.md", settings="labels:", commands="--dry-run")
 def test_a_customer_is_erased(app, shown):
     app.deploy(shown.settings.file, {"tools/t.py": "def echo(payload): return payload"}, tool_agent("echo", "t.echo"))
-    run_id = app.run("echo", {"customer": "dora"})["run_id"]
+    run_id = app.released(app.start("echo", {"customer": "dora"}))["run_id"]
     commands = shown.commands.text.replace("stretto runs erase", f"stretto runs erase --url {app.stack.url}")
 
     done = shell(commands, app.folder, STRETTO_API_KEY=app.stack.api_key)

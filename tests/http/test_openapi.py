@@ -123,15 +123,14 @@ def test_every_operation_succeeds_with_the_answer_that_the_document_describes(ap
     assert "RUN_FINISHED" in call("streamRunEvents")
     call("listModels")
     call("createChatCompletion", {"model": "helper", "messages": [{"role": "user", "content": "Hello"}]})
-    first("listRuns")
-    first("listUsage", group_by="agent,day,model")
+    # A new month may have begun since.
+    first("listUsage", group_by="agent,day,model", **{"from": first("listRuns", agent="data")["created_at"][:10]})
     call("listBudgets")
     first("listAgentSessions")
     call("getAgentSession")
-    eventually(lambda: not app.record(ids["run_id"]).get("due_at"))
+    app.released(ids["run_id"])
     call("deleteAgentSession")
-    ids["run_id"] = app.finished(call("rerun")["run_id"])["run_id"]
-    eventually(lambda: not app.record(ids["run_id"]).get("due_at"))
+    ids["run_id"] = app.released(call("rerun")["run_id"])["run_id"]
     call("createErasure", {"run_id": ids["run_id"], "dry_run": True})
     call("deleteRun")
     ids["run_id"] = call("createCall", {"agent": "phone"})["run_id"]

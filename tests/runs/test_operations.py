@@ -65,7 +65,7 @@ def test_old_runs_are_erased_unless_a_parent_needs_them_and_sessions_stay_whole(
         agents = talker, tool_agent("echo", "shop.echo"), waiting, pipeline("line", ["echo", "gate"])
         app.deploy(*agents, TOOLS, REMEMBERING, {"stretto.yaml": "run_retention_days: 2"})
         provider.script(says(large), says(large), says("Again"))
-        app.run("helper", {"user": "leaver"})
+        app.released(app.start("helper", {"user": "leaver"}))
         (left,) = app.api("GET", "/v1/agent-sessions").json()["data"]
         assert app.api("DELETE", f"/v1/agent-sessions/{left['session_id']}").is_success
         # The input and the session's values are equal, and so are one object.

@@ -105,6 +105,12 @@ class App(Inspection):
         eventually(lambda: not self.is_under_way(run_id), seconds)
         return eventually(lambda: (run := self.get(run_id))["ended_at"] and run, seconds)
 
+    def released(self, run_id):
+        """A run shows as ended before it is counted, its messages are queued and its conversation is free."""
+        run = self.finished(run_id)
+        eventually(lambda: "due_at" not in self.record(run_id))
+        return run
+
     def all_states(self, run_id):
         """An execution goes on for a moment after its run has ended."""
         return eventually(lambda: (states := self.states(run_id))[-1:] == ["Done"] and states)

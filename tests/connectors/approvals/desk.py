@@ -86,6 +86,11 @@ class Desk:
     def click(self, message, label, **options):
         return self.app.http.post("/approvals/slack", **self.slack.click(message, label, **options))
 
+    def note_for(self, message, label, **options):
+        """Click until Slack shows a note, and return it. On a busy machine, the function may give up on sending one."""
+        notes, before = self.slack.ephemeral, len(self.slack.ephemeral)
+        return eventually(lambda: self.click(message, label, **options).raise_for_status() and notes[before:])[-1]
+
     def call_back(self, event, **body):
         headers = {"Authorization": f"Bearer {event['decide']['token']}"}
         return self.app.http.post(event["decide"]["url"], json=body, headers=headers)

@@ -41,12 +41,11 @@ def test_a_click_in_slack_decides_and_every_channel_is_updated(app, desk, slack,
         desk.call_back(pending, decision="approve"),
         desk.click(message, "Approve", secret="another"),
         desk.click(message, "Approve", age=3600),
-        desk.click(message, "Approve", user="U9"),
     ]
-    assert [answer.status_code for answer in refused] == [200, 200, 400, 404, 404, 401, 400, 401, 401, 200]
-    assert [(note["user"], note["text"]) for note in slack.ephemeral] == [
-        ("U9", "You are not among those who may decide this.")
-    ]
+    assert [answer.status_code for answer in refused] == [200, 200, 400, 404, 404, 401, 400, 401, 401]
+    assert slack.ephemeral == []
+    note = desk.note_for(message, "Approve", user="U9")
+    assert (note["user"], note["text"]) == ("U9", "You are not among those who may decide this.")
     assert app.pending(1) == [approval]
 
     stale = copy.deepcopy(message)
@@ -71,11 +70,11 @@ def test_a_click_in_slack_decides_and_every_channel_is_updated(app, desk, slack,
         assert request.headers["Idempotency-Key"] == json.loads(request.get_data())["id"]
 
     # Whoever comes later is told, and the link no longer shows the call.
-    desk.click(stale, "Reject", user="U2")
+    note = desk.note_for(stale, "Reject", user="U2")
     late = [app.http.post(link, data={"decision": "reject"}), desk.call_back(pending, decision="reject", approver="Jo")]
     assert [answer.status_code for answer in late] == [409, 409]
     page = app.http.get(link).text
-    assert all(by in text for text in (slack.ephemeral[-1]["text"], late[0].text, late[1].text, page))
+    assert all(by in text for text in (note["text"], late[0].text, late[1].text, page))
     assert "evil" not in page and "<form" not in page
     kept = desk.stored_and_logged()
     assert not any(token.rpartition(".")[2] in kept for token in (link, button_token, pending["decide"]["token"]))
@@ -111,11 +110,11 @@ def test_what_slack_must_not_see_or_cannot_show_is_decided_on_a_page(app, desk, 
 
     def page_for(label):
         assert list(slack.sent[-1]["buttons"]) == [label, "Reject"]
-        desk.click(slack.sent[-1], label, user="U2", name="bob")
-        assert slack.ephemeral[-1]["user"] == "U2"
+        note = desk.note_for(slack.sent[-1], label, user="U2", name="bob")
+        assert note["user"] == "U2"
         # Slack reports a click on a link too.
-        assert desk.click(slack.ephemeral[-1], "Open the page").status_code == 200
-        return slack.ephemeral[-1]["buttons"]["Open the page"]["url"]
+        assert desk.click(note, "Open the page").status_code == 200
+        return note["buttons"]["Open the page"]["url"]
 
     approval = desk.ask("bank", "Pay")
     link = page_for("Answer")

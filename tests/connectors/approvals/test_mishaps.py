@@ -20,7 +20,7 @@ def test_nothing_is_sent_without_a_poller_and_a_decision_that_comes_first_leaves
     approval = desk.start()
     desk.wait_until_queued(approval)
     app.decide(approval, "reject")
-    app.finished(approval["run_id"])
+    app.released(approval["run_id"])
     assert (len(desk.outbox.queued()), slack.calls, smtp.mails, receiver.requests) == (6, [], [], [])
 
     with LocalConnectors(app.stack) as connectors:

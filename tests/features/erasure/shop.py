@@ -80,14 +80,18 @@ def erase(app, **body):
     return response.json()
 
 
-def released(app, run_id):
-    run = app.finished(run_id)
-    eventually(lambda: "due_at" not in app.record(run_id))
-    return run
+def cancel_and_erase(app, label, value):
+    """Repeat the request until nothing is left. One that runs out of time leaves a cursor, and names nothing."""
+
+    def is_done():
+        answer = erase(app, label=label, value=value, cancel=True)
+        return not (answer["left"] or answer["next_page"])
+
+    eventually(is_done)
 
 
 def run(app, agent, **payload):
-    return released(app, app.start(agent, payload))["run_id"]
+    return app.released(app.start(agent, payload))["run_id"]
 
 
 def exists(app, run_id):

@@ -9,7 +9,7 @@ from tests.connectors.bots import slack  # noqa: F401
 from tests.connectors.conftest import connect, receiver  # noqa: F401
 from tests.connectors.email.conftest import smtp  # noqa: F401
 from tests.features.erasure import shop
-from tests.features.erasure.shop import erase, name, released, run, stored, traces_of
+from tests.features.erasure.shop import cancel_and_erase, erase, name, run, stored, traces_of
 from tests.support.app import eventually
 from tests.support.cli import stretto
 from tests.support.projects import llm_agent
@@ -35,15 +35,15 @@ def test_a_label_leaves_no_trace_and_another_customer_is_untouched(app, provider
     mine = {"customer": dora, "plan": "gold", "room": dora}
     talk = start_watched(app, payload=mine | {"note": f"please refund {secret} " + "x" * 40_000})
     assert app.decide(*app.pending(1), "approve", reason=secret).is_success
-    released(app, talk)
+    app.released(talk)
     sealed = app.start("helper", mine | {"note": "please ask_code now"})
     assert app.decide(*app.pending(1), "approve", response=code).is_success
-    released(app, sealed)
+    app.released(sealed)
     # A grandchild, a child that nobody waits for, one that is scheduled, a receipt, and a rerun.
     children = [{"note": secret, "children": [{"note": secret}]}, {"note": secret, "wait": False}]
     run(app, "work", customer=dora, plan=secret, note=secret, children=children, later=True, refused=True)
     original = run(app, "echo", customer=dora, note=secret)
-    released(app, app.api("POST", f"/v1/runs/{original}/rerun").json()["run_id"])
+    app.released(app.api("POST", f"/v1/runs/{original}/rerun").json()["run_id"])
     waiting = app.start("helper", mine | {"note": f"please refund {secret}"})
     app.pending(1)
     eventually(lambda: len(app.due_runs()) == 2 and app.is_parked(waiting))
@@ -96,7 +96,7 @@ def test_chats_sessions_cookies_and_what_was_set_aside_leave_no_trace(app, provi
     body = user.body(f"I am {secret}, at {secret}@example.com")
     assert user.post(body).status_code == 200
     (turn,) = app.runs(**{"label.user": dora})
-    released(app, turn["run_id"])
+    app.released(turn["run_id"])
     with app.stack.operated():
         health.set_aside("help", "refused", f"No mailbox {secret}", run_id=turn["run_id"])
         cookies = sealing.seal(json.dumps({"cookies": [secret]}))
@@ -115,7 +115,7 @@ def test_chats_sessions_cookies_and_what_was_set_aside_leave_no_trace(app, provi
         assert [row["id"] for row in erase(app, label="member", value=dora)["left"]] == [session.id]
 
         assert erase(app, label="user", value=dora)["conversations"] == [turn["session_id"]]
-        eventually(lambda: not erase(app, label="member", value=dora, cancel=True)["left"])
+        cancel_and_erase(app, "member", dora)
 
         assert user.post(body).status_code == 409
         repeat = {"agent": "helper", "environment_id": sdk.environment.id}
@@ -139,7 +139,7 @@ def test_an_approval_that_went_to_slack_mail_and_a_webhook_leaves_no_trace(app, 
     (event,) = desk.events(approval)
     assert len([place for place in stored(app) if place.startswith(f"approval#{approval['id']}")]) > 3
 
-    eventually(lambda: not erase(app, label="customer", value=dora, cancel=True)["left"])
+    cancel_and_erase(app, "customer", dora)
 
     desk.outbox.settle()
     after = stored(app)

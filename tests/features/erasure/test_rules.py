@@ -13,7 +13,7 @@ from tests.connectors.test_events import ingest
 from tests.connectors.websocket.client import items
 from tests.connectors.websocket.conftest import sockets  # noqa: F401
 from tests.features.erasure import shop
-from tests.features.erasure.shop import erase, exists, name, released, run, stored, traces_of
+from tests.features.erasure.shop import cancel_and_erase, erase, exists, name, run, stored, traces_of
 from tests.support.app import App, eventually
 from tests.support.cli import stretto
 from tests.support.clock import DAY, stack_with_clock
@@ -47,7 +47,7 @@ def test_an_erased_runs_event_starts_nothing_and_stores_nothing(app):
     by_api = {"json": {"agent": "echo", "payload": payload}, "headers": headers | {"x-api-key": app.stack.api_key}}
     first = app.start("echo", payload, headers=headers), app.http.post("/v1/runs", **by_api).json()["run_id"]
     for run_id in first:
-        released(app, run_id)
+        app.released(run_id)
         assert delete(app, run_id).json() == {"run_id": run_id, "deleted": True}
 
     assert app.start("echo", payload, headers=headers) == first[0]
@@ -78,7 +78,7 @@ def test_a_child_waits_for_its_parent_and_a_limited_key_keeps_to_its_agents(app)
     assert ids(erase(app, label="customer", value=dora, cancel=True)["left"]) == [child]
 
     app.release("go")
-    released(app, parent)
+    app.released(parent)
     key = app.api("POST", "/v1/keys", json={"name": name(), "role": "admin", "agents": ["work"]}).json()["key"]
     limited = {"headers": {"x-api-key": key}}
     assert [app.http.delete(f"/v1/runs/{run_id}", **limited).status_code for run_id in (parent, child)] == [403, 404]
@@ -126,7 +126,7 @@ def test_a_conversation_loses_only_the_erased_runs_and_waits_for_one_that_uses_i
     assert len(erase(app, label="customer", value=dora)["left"]) == 1
 
     app.decide(approval, "approve")
-    session_id = released(app, busy)["session_id"]
+    session_id = app.released(busy)["session_id"]
     with app.stack.operated():
         dynamo.apply(Head.read(session_id).update({"stored_summary": json.dumps(f"Somebody said {slip}")}))
     assert delete(app, slipped).is_success
@@ -160,7 +160,7 @@ def test_a_run_that_waits_behind_a_cancelled_one_does_not_start(app, provider, i
     else:
         app.start("helper", mine)
 
-    eventually(lambda: not erase(app, label="customer", value=dora, cancel=True)["left"])
+    cancel_and_erase(app, "customer", dora)
 
     assert (len(provider.requests), traces_of(stored(app), dora)) == (1, [])
 
@@ -223,7 +223,7 @@ def test_queues_buckets_schedules_and_mcp_acknowledge_an_erased_runs_event(app, 
     assert app.api("GET", "/v1/connectors/store/set-aside").json()["data"]
     runs = [run["run_id"] for run in app.runs(agent="first")]
     for run_id in runs:
-        released(app, run_id)
+        app.released(run_id)
         assert delete(app, run_id).is_success
 
     assert (len(runs), deliver()) == (4, ([], True))
@@ -242,7 +242,7 @@ def test_a_crash_at_any_write_is_mended_by_a_repeat(app, provider, fault):
         dora = name()
         talk = app.start("helper", {"customer": dora, "room": dora, "note": f"please refund {dora * 3000}"})
         app.decide(*app.pending(1), "approve")
-        released(app, talk)
+        app.released(talk)
         run(app, "work", customer=dora, note=dora, children=[{"note": dora}], refused=True)
         eventually(lambda: not app.due_runs())
         return dora
@@ -267,7 +267,7 @@ def test_retention_frees_a_tombstones_key_and_a_label_still_finds_what_outlived_
         provider.script(shop.parrot)
         for customer, room in ((dora, dora), (dora, "shared"), (erik, "shared")):
             run(app, "helper", customer=customer, room=room, note=customer * 3000)
-        run_id = released(app, app.start("echo", headers=headers))["run_id"]
+        run_id = app.released(app.start("echo", headers=headers))["run_id"]
         assert delete(app, run_id).is_success
         clock.advance(DAY)
         app.sweep()
@@ -315,7 +315,7 @@ def test_a_sockets_message_is_refused_once_its_run_is_erased(app, sockets, provi
     provider.script(shop.parrot)
     client = sockets.greeted()
     run_id = client.ask(secret, id="m1")[-1]["run_id"]
-    released(app, run_id)
+    app.released(run_id)
     eventually(lambda: not app.stack.functions["relay"].busy and items(app, f"answer#{run_id}")[0].get("is_done"))
     assert delete(app, run_id).is_success
 

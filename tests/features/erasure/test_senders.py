@@ -10,7 +10,7 @@ from tests.connectors.fakes import twilio as fake_twilio
 from tests.connectors.helpers import ECHO, connector
 from tests.connectors.storm import runs_of
 from tests.connectors.test_twilio import twilio  # noqa: F401
-from tests.features.erasure.shop import name, released, stored, traces_of
+from tests.features.erasure.shop import name, stored, traces_of
 
 # ruff: noqa: F811
 pytestmark = pytest.mark.soak
@@ -20,7 +20,7 @@ def erase_runs_of(app, *keys):
     """Returns how many there were."""
     run_ids = [run["run_id"] for key in keys for run in runs_of(app, key)]
     for run_id in run_ids:
-        released(app, run_id)
+        app.released(run_id)
         assert app.api("DELETE", f"/v1/runs/{run_id}").is_success
     return len(run_ids)
 

@@ -142,7 +142,7 @@ def test_an_alert_stops_nothing_and_is_sent_once_even_after_a_crash_and_an_outag
         assert refused
         with app.stack.operated():
             for claim in (item for item in app.table() if "claimed_until" in item):
-                dynamo.apply(
+                dynamo.apply_if_possible(
                     RUNS.update(
                         {"pk": claim["pk"], "sk": claim["sk"]}, {"claimed_until": 1}, "attribute_exists(#claimed_until)"
                     )
