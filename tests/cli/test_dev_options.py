@@ -73,10 +73,12 @@ def dev(tmp_path_factory):
             process.terminate()
 
 
+@pytest.mark.slow
 def test_nothing_answers_before_the_project_is_loaded(dev):
     assert not dev.was_early
 
 
+@pytest.mark.slow
 def test_the_stack_follows_region_and_stage_and_a_tools_own_clients_do_not(dev):
     run_id = dev.post("/v1/runs", json={"agent": "where", "payload": {"key": 1, "text": "x" * 500_000}}).json()[
         "run_id"
@@ -85,6 +87,7 @@ def test_the_stack_follows_region_and_stage_and_a_tools_own_clients_do_not(dev):
     assert run["output"] == {"stretto": ["eu-west-1"] * 2, "own": ["sa-east-1", "mine"], "memory": "1024"}, run["error"]
 
 
+@pytest.mark.slow
 def test_as_many_workers_as_the_quota_leave_no_room_for_the_api(dev):
     marks = dev.folder / "marks"
     for count in range(1, 5):

@@ -44,6 +44,7 @@ def test_lint_checks_the_new_kinds_config(tmp_path, python_path):
     lint.expect("connectors/exposed.yaml", (5, "error", "named like a secret"))
 
 
+@pytest.mark.slow
 def test_a_signed_event_of_the_new_kind_starts_one_run(tmp_path, python_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", python_path)
     # With a script, the stack does not load LiteLLM.

@@ -3,6 +3,7 @@
 import json
 
 import httpx
+import pytest
 from tests.docs.pages import executes
 from tests.docs.running import deploy, first_agent, sent, serving, shell, url_of
 from tests.support.provider import says
@@ -18,6 +19,7 @@ def python(code, folder, **variables):
     return shell("python example.py", folder, no_proxy="127.0.0.1", **variables).stdout
 
 
+@pytest.mark.slow
 @executes("guides/chat.md", commands="stretto init")
 def test_the_examples_chat(tmp_path, shown):
     with serving(shown.commands, tmp_path) as server:

@@ -12,6 +12,8 @@ from tests.support.provider import calls, says
 import stretto
 from stretto_infra.local.stack import LocalStack
 
+pytestmark = pytest.mark.slow
+
 MODULE = '''
     from botocore.exceptions import EndpointConnectionError
 

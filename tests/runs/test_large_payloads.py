@@ -28,10 +28,10 @@ slow, soak = pytest.mark.slow, pytest.mark.soak
 @pytest.mark.parametrize(
     ("agent", "row"),
     [
-        ("spoil", '{"id":1,"t":[]}'),
+        pytest.param("spoil", '{"id":1,"t":[]}', marks=slow),
         pytest.param("count", "{}", marks=soak),
-        pytest.param("echo", "{}", marks=slow),
-        pytest.param("approved", "{}", marks=slow),
+        pytest.param("echo", "{}", marks=soak),
+        pytest.param("approved", "{}", marks=soak),
         pytest.param("helper", "{}", marks=soak),
     ],
 )

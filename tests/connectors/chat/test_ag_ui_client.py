@@ -21,6 +21,7 @@ def install(folder):
 
 
 @pytest.mark.packaging
+@pytest.mark.slow
 def test_the_client_streams_tools_a_broken_reply_an_interrupt_and_a_pending_refund(app, provider):
     chat = {"inputs": ["ask_size"], "show": ["children", "results", "context"]}
     shop.deploy(app, tool_agent("inner", "shop.echo"), tools=["shop.*", "trigger_agent"], chat=chat)

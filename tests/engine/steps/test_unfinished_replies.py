@@ -130,7 +130,7 @@ def test_a_full_context_starts_compression_or_the_fallback(desk, provider):
     assert backed["run_context"]["fallback_model_used"]
 
 
-@pytest.mark.parametrize("stop", ["max_tokens", "model_context_window_exceeded"])
+@pytest.mark.parametrize("stop", ["max_tokens", pytest.param("model_context_window_exceeded", marks=pytest.mark.soak)])
 def test_a_cut_off_answer_is_marked_wherever_it_goes(desk, provider, stop):
     provider.script(lambda _: ending(stop, "Your refund is"))
 

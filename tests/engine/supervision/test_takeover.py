@@ -52,7 +52,9 @@ def test_a_replaced_execution_waits_for_the_old_ones_worker(app, provider, step)
     assert (app.marks(), len(provider.requests)) == (["in", "out"] * 2, 4)
 
 
-@pytest.mark.parametrize("code", ["ServiceException", "ClientExecutionTimeoutException"])
+@pytest.mark.parametrize(
+    "code", ["ServiceException", pytest.param("ClientExecutionTimeoutException", marks=pytest.mark.soak)]
+)
 def test_a_worker_whose_answer_step_functions_lost_finishes_its_call(app, provider, monkeypatch, code):
     deploy(app, provider, "tool")
     invoke, lost = functions.InProcessClient.invoke, []
@@ -75,7 +77,9 @@ def test_a_worker_whose_answer_step_functions_lost_finishes_its_call(app, provid
     assert ([span["output"] for span in spans(run, "tool")], spans(run, "worker")) == (["kept"], [])
 
 
-@pytest.mark.parametrize("code", ["ENINotReadyException", "EC2ThrottledException"])
+@pytest.mark.parametrize(
+    "code", ["ENINotReadyException", pytest.param("EC2ThrottledException", marks=pytest.mark.soak)]
+)
 def test_lambdas_network_errors_are_no_crashes(app, provider, monkeypatch, code):
     app.deploy(llm_agent())
     provider.script(says("done"))

@@ -34,6 +34,8 @@ from tests.support.sdk import (
     said,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def served(provider_server, tmp_path_factory):
@@ -68,7 +70,6 @@ def delegating(*tasks):
     return lead
 
 
-@pytest.mark.slow
 def test_threads_work_at_once_share_files_and_keep_their_own_histories(sdk, provider):
     start = delegating(("reviewer", "Review parser.py"), ("tester", "Test the parser"))
 
@@ -135,7 +136,7 @@ def test_threads_work_at_once_share_files_and_keep_their_own_histories(sdk, prov
     assert usage.output_tokens == sum(thread.usage.output_tokens for thread in sdk.threads(session)) > 0
 
 
-@pytest.mark.parametrize("names_thread", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("names_thread", [True, pytest.param(False, marks=pytest.mark.soak)])
 def test_answers_reach_a_child_thread_and_count_once(sdk, provider, names_thread):
     def clerk(seen):
         if not seen.tool_results:
@@ -174,7 +175,6 @@ def test_answers_reach_a_child_thread_and_count_once(sdk, provider, names_thread
     assert sdk.events(session) == [*asked, *partly, *done]
 
 
-@pytest.mark.slow
 def test_25_threads_run_in_one_session_and_no_more(sdk, provider):
     def lead(seen):
         if not seen.tool_results:
@@ -311,7 +311,6 @@ def test_the_example_in_the_docs_runs(served, provider):
     assert provider.requests[0].path == "/anthropic/v1/messages"
 
 
-@pytest.mark.slow
 def test_the_sdks_tool_runner_runs_each_call_once_and_only_when_it_may(served, sdk, provider):
     refunds = calls(*(("refund", {"order": order}) for order in ("A", "B", 7)))
 

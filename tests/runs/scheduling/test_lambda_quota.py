@@ -106,6 +106,7 @@ def test_twenty_runs_finish_on_six_instances(app, provider):
     assert (len(app.marks()), len(provider.requests), app.stack.concurrency.peak) == (20, 40, 6)
 
 
+@pytest.mark.soak
 def test_a_hundred_runs_and_a_session_of_25_threads_finish_on_ten_instances(app, provider):
     app.deploy(
         TOOLS,

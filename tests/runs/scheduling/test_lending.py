@@ -9,6 +9,8 @@ from stretto.cloud import dynamo
 from stretto.runs import records
 from stretto.runs.ending import erasure
 
+pytestmark = pytest.mark.slow
+
 TOOLS = {
     "tools/t.py": """
         import asyncio, time
@@ -202,7 +204,7 @@ def test_a_late_grandchild_queues_behind_a_stranger_in_the_roots_session(app, de
     assert settled(app) == in_turn("stranger", "grandchild")
 
 
-@pytest.mark.parametrize("key", ["input.k", "context.payload.k"])
+@pytest.mark.parametrize("key", ["input.k", pytest.param("context.payload.k", marks=pytest.mark.soak)])
 def test_siblings_take_turns_in_their_parents_session(app, desk, key):
     desk(session={"key": key})
     children = [desk.payload([work(f"{name}1")], [work(f"{name}2")]) for name in "abc"]

@@ -10,6 +10,8 @@ from tests.support.clock import DAY, stack_with_clock
 from tests.support.faults import aborted, failing
 from tests.support.projects import tool_agent, write_project
 
+pytestmark = pytest.mark.slow
+
 TOOLS = {
     "tools/t.py": """
         import time
