@@ -94,7 +94,11 @@ def test_a_permanent_error_fails_its_run_by_action_and_resource_and_frees_the_ke
 
 @pytest.mark.parametrize(
     ("operation", "named"),
-    [("lambda POST", "lambda:InvokeFunction"), ("s3 GET", "s3:GetObject"), ("GetSecretValue", "secretsmanager:Get")],
+    [
+        ("lambda POST", "lambda:InvokeFunction"),
+        ("s3 GET", "s3:GetObject"),
+        pytest.param("GetSecretValue", "secretsmanager:Get", marks=pytest.mark.soak),
+    ],
 )
 def test_a_worker_that_is_refused_from_the_start_fails_its_run(app, provider, operation, named):
     app.deploy(llm_agent(fallback_model="openai/gpt-4o", **KEYED))
