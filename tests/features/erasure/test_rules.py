@@ -323,3 +323,21 @@ def test_a_sockets_message_is_refused_once_its_run_is_erased(app, sockets, provi
 
     assert (refusal["code"], "erased" in refusal["error"]) == ("id_reused", True)
     assert (items(app, f"answer#{run_id}"), traces_of(stored(app), secret), len(provider.requests)) == ([], [], 1)
+
+
+def test_a_labels_last_runs_erased_at_the_same_time_leave_no_value(app):
+    dora = name()
+    app.deploy(shop.FILES, SETTINGS)
+    first, *others = (app.start("echo", {"customer": dora}) for _ in range(2))
+    for run_id in (first, *others):
+        app.released(run_id)
+
+    def erase_the_other_before_the_last_write():
+        if others and len(app.stored_items(first)) == 1:
+            delete(app, others.pop())
+
+    with failing(app.stack, "TransactWriteItems", by=["api"], when=erase_the_other_before_the_last_write):
+        assert delete(app, first).status_code == 200
+
+    assert others == []
+    assert traces_of(stored(app), dora) == []

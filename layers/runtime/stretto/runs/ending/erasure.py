@@ -58,6 +58,9 @@ def erase(run: Run, *, on_request: bool = False, deadline: float = math.inf) -> 
     if not session or not conversation.inherit_objects(session.session_id, run.run_id):
         blobs.delete_all(blobs.prefix_of(run.run_id))
     _remove_record(run, on_request)
+    if on_request:
+        # Two erasures at once can each have seen the other's run.
+        _delete_unused_values(run)
 
 
 def remove_tombstone(tombstone: Item) -> None:
@@ -81,16 +84,15 @@ def _delete_what_would_expire(run: Run) -> None:
         hook(run)
     unredacted.discard_all(run.run_id)
     blobs.delete_all(blobs.links_of(run.run_id))
-    for label in labels.of(run).values():
-        _delete_value_with_last_run(label, run)
+    _delete_unused_values(run)
 
 
-def _delete_value_with_last_run(label: labels.Label, run: Run) -> None:
-    """Delete the value that usage shows, unless something else has the label."""
-    value = {"pk": labels.partition(label.hash), "sk": "value"}
-    own = (value["sk"], records.list_position(run.created_at, run.run_id), label_links.place_of(run))
-    if all(item["sk"] in own for item in RUNS.query("pk = :pk", page_size=4, pk=value["pk"])):
-        RUNS.delete_now([value])
+def _delete_unused_values(run: Run) -> None:
+    """Delete the value that usage shows for each of the run's labels, unless something else has that label."""
+    own = ("value", records.list_position(run.created_at, run.run_id), label_links.place_of(run))
+    for partition in (labels.partition(label.hash) for label in labels.of(run).values()):
+        if all(item["sk"] in own for item in RUNS.query("pk = :pk", page_size=4, pk=partition)):
+            RUNS.delete_now([{"pk": partition, "sk": "value"}])
 
 
 def _remove_record(run: Run, on_request: bool) -> None:
