@@ -268,6 +268,7 @@ def work_through(app, provider, fault, seconds):
     assert finished[3]["started_at"] >= finished[0]["ended_at"]
 
 
+@pytest.mark.soak
 def test_every_service_is_down_for_minutes(app, provider):
     work_through(app, provider, failing(app.stack, answer=unavailable), 150)
 
