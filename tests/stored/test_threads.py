@@ -34,7 +34,9 @@ def test_a_stored_session_answers_as_it_did_and_can_be_finished(app, provider):
     for key, text in SAMPLE["objects"].items():
         stack.client("s3").put_object(Bucket=stack.ids[Resource.BUCKET], Key=key, Body=text.encode())
     for item in SAMPLE["items"]:
-        stack.client("dynamodb").put_item(TableName=stack.ids[Resource.RUNS_TABLE], Item=item)
+        # Not due yet, or the periodic sweep could resume a run that is only half loaded.
+        undue = {name: value for name, value in item.items() if name != "due_at"}
+        stack.client("dynamodb").put_item(TableName=stack.ids[Resource.RUNS_TABLE], Item=undue)
 
     for path, expected in SAMPLE["answers"].items():
         assert holds(app.api("GET", path).json(), expected), path
@@ -47,6 +49,7 @@ def test_a_stored_session_answers_as_it_did_and_can_be_finished(app, provider):
         # The sample has no execution, so the sweep must start one.
         app.set_due(SAMPLE["waiting_run_id"], 1)
         app.sweep()
+        eventually(lambda: "A-17, 80" in "".join(said(sdk.events(session))[-1:]))
         events = sdk.wait_for_idle(session)
 
     assert json.loads(said(events)[-1]) == ["Written", "Found", "Note the order: A-17, 80 €"]
